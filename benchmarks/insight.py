@@ -50,7 +50,7 @@ def insight(workspace):
     root = workspace.dataset("coco128", 4096)
 
     def unhashed():
-        with mock.patch.multiple(pixels, thumbnail=lambda image: image[:1, :1], perceptual_hash=lambda small: None):
+        with mock.patch.object(pixels, "glance", lambda image: None):
             return seconds_of(yoloprep.check, root)
 
     seconds = in_turns({"with": lambda: seconds_of(yoloprep.check, root), "without": unhashed})

@@ -15,10 +15,9 @@ from yoloprep.cache.locks import writing
 from yoloprep.cache.manifest import UnreadableManifest, info, read_manifest
 from yoloprep.cores import usable_cores
 from yoloprep.errors import StorageError, UsageError, YoloprepError, explained, require_whole
-from yoloprep.settings import PathLike, Settings
+from yoloprep.settings import LOCAL_RUNNER, OWN_RUNNERS, PathLike, Settings
 from yoloprep.storage import files
 
-LOCAL_RUNNER, *_ = OWN_RUNNERS = "DirectRunner", "DaskRunner", "DataflowRunner"
 CLUSTER_WORKERS = 64  # a split is dealt into a multiple of this many shards, if it has the images
 
 

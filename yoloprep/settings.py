@@ -13,6 +13,7 @@ PathLike = str | os.PathLike[str]
 MIN_IMG_SIZE, MAX_IMG_SIZE = 16, 8192
 MAX_CLASSES = 100_000  # a stray number must not conjure up millions of classes
 DROP = "drop"
+LOCAL_RUNNER, *_ = OWN_RUNNERS = "DirectRunner", "DaskRunner", "DataflowRunner"
 
 
 def option(default: Any, group: str, description: str, **argparse_keywords: Any) -> Any:

@@ -2,17 +2,30 @@
 
 import fcntl
 import logging
+import os
 import resource
 import shutil
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
 import yoloprep
-from tests.making import ROW, encoded, noise, pixels_of, plain_files, run_python, same_batches, samples_of, write
+from tests.making import (
+    ROW,
+    encoded,
+    manifest_of,
+    noise,
+    pixels_of,
+    plain_files,
+    run_python,
+    same_batches,
+    samples_of,
+    write,
+)
 from tests.training.test_order import ranks, samples
 from yoloprep import Augment, YoloprepError, create_dataloader
 from yoloprep.building import planning
@@ -95,9 +108,10 @@ def test_encoded_raw_and_mixed_caches_give_the_same_batches_in_the_same_order(tm
 
 def test_encoded_shards_are_compacted_and_mended(tmp_path):
     data = write(tmp_path / "data", plain_files(40))
-    yoloprep.build(data, cache := tmp_path / "cache", img_size=64, pixels="jpeg")
-    for number in range(5, 40):
-        (data / f"images/{number}.jpg").unlink()
+    yoloprep.build(data, cache := tmp_path / "cache", img_size=64, pixels="jpeg", workers=2)
+    index = pq.read_table(cache / manifest_of(cache)["splits"]["train"]["index"][0])
+    for path in index.sort_by("shard")["path"].to_pylist()[2:-3]:  # some of each shard stay
+        os.unlink(path)
     yoloprep.build(data, cache, img_size=64, pixels="jpeg")
     before = list(create_dataloader(cache, workers=0))
     assert yoloprep.clean(cache)["compacted_shards"] == 2 and same_batches(create_dataloader(cache), before)

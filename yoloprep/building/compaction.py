@@ -1,5 +1,6 @@
 """Copying the live images out of mostly dead shards."""
 
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from yoloprep.cache.manifest import Manifest, StoredFile
 from yoloprep.cache.shards import SHARD_BYTES, ShardWriter, header_bytes, is_mostly_dead
 from yoloprep.cache.tables import INDEX, damaged, read_table, write_table
 from yoloprep.storage.files import read_range
+from yoloprep.storage.write_behind import WriteBehind
 
 PLACE = ["shard", "offset", "length", "fingerprint"]
 Place = tuple[str, int]  # a shard, and an offset in it
@@ -74,7 +76,7 @@ def _copy(cache: str, manifest: Manifest, live: pa.Table, files: dict[str, Store
     numbers = np.cumsum(live["length"]) // SHARD_BYTES[pixels]
     for number in np.unique(numbers):
         images = live.filter(numbers == number).to_pylist()
-        with ShardWriter(cache, pixels) as writer:
+        with closing(WriteBehind()) as behind, ShardWriter(cache, pixels, behind) as writer:
             for image in images:
                 start = header_bytes(image["shard"]) + image["offset"]
                 writer.add(read_range(f"{cache}/{image['shard']}", start, image["length"]), image["fingerprint"])

@@ -11,7 +11,7 @@ from yoloprep.building.job import Job
 from yoloprep.building.memo import write_memo
 from yoloprep.building.objects import Objects
 from yoloprep.building.parts import Part
-from yoloprep.building.pixels import Decoded
+from yoloprep.building.pixels import Stored
 from yoloprep.building.spill import restore
 from yoloprep.building.tally import Tally
 from yoloprep.cache.manifest import StoredFile
@@ -42,7 +42,7 @@ class IndexedPart:
     decoded: int
 
 
-def join_images(spilled: Part, shards: list[Decoded], job: Job) -> Part:
+def join_images(spilled: Part, shards: list[Stored], job: Job) -> Part:
     part, rows = restore(spilled, job), [row for shard in shards for row in shard.rows]
     # A cluster that loses a worker may list the source again, and must not mix up the two listings.
     listed = part.column("path").to_pylist() if rows else []

@@ -4,12 +4,12 @@ import contextlib
 import json
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal, TypeVar
 
-from yoloprep.errors import UsageError, YoloprepError
+from yoloprep.errors import UsageError, YoloprepError, explained
 from yoloprep.settings import Settings
 from yoloprep.storage import files
 
@@ -77,13 +77,19 @@ class Job:
         """On a remote worker, one that nobody listens to."""
         return MONITORS.get(self.run_id) or _unheard(self.run_id)
 
-    def report_failure(self, error: Exception) -> None:
+    @contextlib.contextmanager
+    def reporting_failure(self) -> Iterator[None]:
         """A local run stops at once. Elsewhere the runner may retry, so the reason is only left to be found."""
-        if self.monitor.listened_to:
-            self.monitor.stop(error)
-        elif isinstance(error, YoloprepError):
-            with contextlib.suppress(Exception):
-                files.put(f"{self.scratch}/{FAILURE}", json.dumps([str(error), error.exit_code]).encode())
+        try:
+            with explained():
+                yield
+        except Exception as error:
+            if self.monitor.listened_to:
+                self.monitor.stop(error)
+            elif isinstance(error, YoloprepError):
+                with contextlib.suppress(Exception):
+                    files.put(f"{self.scratch}/{FAILURE}", json.dumps([str(error), error.exit_code]).encode())
+            raise
 
     def reported_failure(self) -> YoloprepError | None:
         with contextlib.suppress(OSError, YoloprepError):

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
-import cv2
+import numpy as np
 import pyarrow as pa
 import simplejpeg
 
@@ -15,16 +16,18 @@ from yoloprep.cache.shards import ShardWriter
 from yoloprep.settings import Settings
 from yoloprep.storage import files
 from yoloprep.storage.entries import TooLarge
+from yoloprep.storage.write_behind import WriteBehind
 from yoloprep.verify.decoders import quiet_decoders
 from yoloprep.verify.extra_formats import installed_formats
 from yoloprep.verify.images import verify_image
-from yoloprep.verify.perceptual import perceptual_hash, thumbnail
+from yoloprep.verify.perceptual import glance, looks_of
 
 IMAGES_AHEAD = 16  # downloads in flight for each worker
+LOOKS_AT_ONCE = 32
 Record = dict[str, Any]  # as parts.IMAGE
 
 
-class Decoded(NamedTuple):
+class Stored(NamedTuple):
     """One shard's images of one part."""
 
     part: int
@@ -33,34 +36,60 @@ class Decoded(NamedTuple):
     records: list[Record]
 
 
-def write_shard(images: Iterable[PendingImage], job: Job) -> list[Decoded]:
+class Verified(NamedTuple):
+    record: Record
+    data: bytes | memoryview | None = None  # what to store
+    glance: np.ndarray | None = None
+
+
+def write_shard(images: Iterable[PendingImage], job: Job, behind: WriteBehind) -> list[Stored]:
+    """The shard and its receipt are there once `behind` has caught up."""
     # In a fixed order that is not the source's, so that a retry writes the same file.
     ordered = sorted(set(images), key=lambda image: hash((image.part, image.row)))
-    verified = _verify_each([os.fsdecode(image.path) for image in ordered], job)
-    records = [record for record, _ in verified] if job.mode == "check" else _store(verified, job)
-    by_part: dict[int, Decoded] = {}
+    verified = _with_looks(_verify_each([os.fsdecode(image.path) for image in ordered], job))
+    records = [each.record for each in verified] if job.mode == "check" else _store(verified, job, behind)
+    by_part: dict[int, Stored] = {}
     for image, record in zip(ordered, records, strict=True):
-        decoded = by_part.setdefault(image.part, Decoded(image.part, [], [], []))
-        decoded.rows.append(image.row)
-        decoded.paths.append(image.path)
-        decoded.records.append(record)
+        stored = by_part.setdefault(image.part, Stored(image.part, [], [], []))
+        stored.rows.append(image.row)
+        stored.paths.append(image.path)
+        stored.records.append(record)
     return list(by_part.values())
 
 
-def _store(verified: Iterator[tuple[Record, bytes | memoryview | None]], job: Job) -> list[Record]:
+def _store(verified: Iterator[Verified], job: Job, behind: WriteBehind) -> list[Record]:
     records, stored = [], []
-    with ShardWriter(job.cache, job.settings.pixels) as shard:
-        for record, image in verified:
+    with ShardWriter(job.cache, job.settings.pixels, behind) as shard:
+        for record, data, _ in verified:
             records.append(record)
-            if image is not None:
-                shard.add(image, record["fingerprint"])
+            if data is not None:
+                shard.add(data, record["fingerprint"])
                 stored.append(record)
         if stored:
             name, file, offsets = shard.finish()
             for record, offset in zip(stored, offsets, strict=True):
                 record.update(shard=name, shard_bytes=file.size, offset=offset)
-            write_receipt(job.cache, name, pa.array(stored, IMAGE))
+            behind.do(partial(write_receipt, job.cache, name, pa.array(stored, IMAGE)))
     return records
+
+
+def _with_looks(verified: Iterator[Verified]) -> Iterator[Verified]:
+    """Completes the records some at a time, and all of them by its end."""
+    waiting: list[tuple[Record, np.ndarray]] = []
+
+    def complete() -> None:
+        for (record, _), look in zip(waiting, looks_of([small for _, small in waiting]), strict=True):
+            record["perceptual_hash"], record["mean_rgb"] = look
+        waiting.clear()
+
+    for each in verified:
+        if each.glance is not None:
+            waiting.append((each.record, each.glance))
+        if len(waiting) == LOOKS_AT_ONCE:
+            complete()
+        yield each
+    if waiting:
+        complete()
 
 
 def limits_of(settings: Settings) -> str:
@@ -73,12 +102,12 @@ def max_file_bytes(settings: Settings) -> float:
     return 8e6 * settings.max_megapixels + 2**28
 
 
-def _verify_each(paths: list[str], job: Job) -> Iterator[tuple[Record, bytes | memoryview | None]]:
+def _verify_each(paths: list[str], job: Job) -> Iterator[Verified]:
     monitor = job.monitor
     with quiet_decoders():
         for data in files.read_each(paths, max_file_bytes(job.settings), IMAGES_AHEAD):
             monitor.raise_if_stopping()
-            yield _verify(data, job.settings) if isinstance(data, bytes) else (_unread(data), None)
+            yield _verify(data, job.settings) if isinstance(data, bytes) else Verified(_unread(data))
             monitor.advance("images")
 
 
@@ -89,20 +118,18 @@ def _unread(error: Any) -> Record:
     return {"findings": [{"code": code, "before": error.strerror}]}
 
 
-def _verify(data: bytes, settings: Settings) -> tuple[Record, bytes | memoryview | None]:
-    """An image's record, and what to store of it."""
+def _verify(data: bytes, settings: Settings) -> Verified:
     image = verify_image(data, settings)
     findings = [finding._asdict() for finding in image.findings]
     record = {"fingerprint": files.checksum(data), "file_bytes": len(data), "findings": findings}
     if image.pixels is None:
-        return record | {"rejected_under": limits_of(settings)}, None
+        return Verified(record | {"rejected_under": limits_of(settings)})
 
-    small = thumbnail(image.pixels)
     encoded = settings.pixels == "jpeg" and not image.is_its_jpeg
     stored: bytes | memoryview = image.pixels.data.cast("B") if settings.pixels == "npy" else data
     if encoded:
         stored = simplejpeg.encode_jpeg(image.pixels, settings.jpeg_quality, colorsubsampling="444")
-    return record | {
+    record |= {
         "original_height": image.original_hw[0],
         "original_width": image.original_hw[1],
         "height": image.pixels.shape[0],
@@ -110,12 +137,11 @@ def _verify(data: bytes, settings: Settings) -> tuple[Record, bytes | memoryview
         "length": len(stored),
         "orientation": image.orientation,
         "real_share": image.real_share,
-        "perceptual_hash": perceptual_hash(small),
-        "mean_rgb": [round(channel) for channel in cv2.mean(small)[:3]],
         "img_size": settings.img_size,
         "by_area": image.by_area,
         "deep": image.deep,
         "bit_depth": settings.bit_depth if image.deep else None,
         "encoded": settings.pixels == "jpeg",
         "jpeg_quality": settings.jpeg_quality if encoded else None,
-    }, stored
+    }
+    return Verified(record, stored, glance(image.pixels))

@@ -150,14 +150,13 @@ def _deals(surveys: list[Survey], names: list[str], job: Job) -> Iterator[Deal]:
 
 
 def deal_images(deal: Deal, job: Job) -> list[tuple[int, list[PendingImage]]]:
-    """By shard. Each gets an even sample of the split, however the source is sorted."""
+    """By shard. Each gets an even sample of the split, however the source is sorted, and as many bytes to decode."""
     if job.mode == "dry-run" or not deal.part.decoded:
         return []
     part, shards = restore(deal.part, job), dict[int, list[PendingImage]]()
-    paths = part.column("path").to_pylist()
-    for turn, row in enumerate(
-        np.random.default_rng(part.number).permutation(part.pending("image")).tolist(), deal.dealt
-    ):
+    paths, rows = part.column("path").to_pylist(), np.random.default_rng(part.number).permutation(part.pending("image"))
+    rows = rows[np.argsort(part.numbers("file_bytes")[rows], kind="stable")]
+    for turn, row in enumerate(rows.tolist(), deal.dealt):
         shards.setdefault(deal.first_shard + turn % deal.shard_count, []).append(
             PendingImage(part.number, row, paths[row])
         )

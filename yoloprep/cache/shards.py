@@ -2,6 +2,7 @@
 
 import io
 import os
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Self
 
@@ -13,6 +14,7 @@ import xxhash
 from yoloprep.cache.inventory import DAMAGED_SUFFIX
 from yoloprep.cache.manifest import StoredFile
 from yoloprep.storage import files
+from yoloprep.storage.write_behind import LargeFile, WriteBehind
 
 SHARD_BYTES = {"npy": 128 * 2**20, "jpeg": 16 * 2**20}
 HEADER_BYTES = 128  # NumPy pads its header so that the length can grow in place
@@ -43,11 +45,14 @@ def is_mostly_dead(live_bytes: int, shard_bytes: int) -> bool:
 
 
 class ShardWriter:
-    """Raw images stream to the disk. JPEGs are few enough bytes to wait in memory."""
+    """Raw images stream to the disk. JPEGs are few enough bytes to wait in memory.
 
-    def __init__(self, cache: str, pixels: str) -> None:
+    A finished shard is there once `behind` has caught up.
+    """
+
+    def __init__(self, cache: str, pixels: str, behind: WriteBehind) -> None:
         self._cache, self._raw, self._hash = cache, pixels == "npy", xxhash.xxh3_128()
-        self._file = files.new_file(os.path.join(cache, "shards"))
+        self._file, self._behind = LargeFile(os.path.join(cache, "shards"), behind), behind
         self._encoded: list[tuple[str, bytes]] = []
         self._ends = [0]
 
@@ -64,15 +69,13 @@ class ShardWriter:
         """The shard's name, and each image's offset."""
         if self._raw:
             offsets, size = self._ends[:-1], HEADER_BYTES + self._ends[-1]
-            self._file.file.seek(0)
-            self._file.file.write(npy_header(self._ends[-1]))
         else:
             data, offsets = _parquet(self._encoded)
             size = len(data)
             self._append(data)
         name = f"shards/{self._hash.hexdigest()}.{'npy' if self._raw else 'parquet'}"
-        self._file.publish(os.path.basename(name))
-        files.remove(os.path.join(self._cache, name + DAMAGED_SUFFIX))
+        self._file.publish(os.path.basename(name), npy_header(self._ends[-1]) if self._raw else b"")
+        self._behind.do(partial(files.remove, os.path.join(self._cache, name + DAMAGED_SUFFIX)))
         return name, stored_shard(name, size), offsets
 
     def _append(self, data: bytes | memoryview) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from yoloprep.cli.summary import add_output_options, print_changes, print_summary
 from yoloprep.errors import DataError
-from yoloprep.settings import Settings
+from yoloprep.settings import LOCAL_RUNNER, Settings
 from yoloprep.text import byte_size, printable
 
 SOURCE_HELP = "a data.yaml, a dataset folder, an image or box list, an obj.data or a COCO JSON"
@@ -21,7 +21,7 @@ def add_commands(commands: Any) -> None:
     build.add_argument("--force", action="store_true", help="reuse nothing from earlier builds")
     build.add_argument("--dry-run", action="store_true", help="say what would change; exit with 1 if anything would")
     build.add_argument(
-        "--runner", default="DirectRunner", help="DirectRunner, DaskRunner, DataflowRunner, or another of Beam's"
+        "--runner", default=LOCAL_RUNNER, help="DirectRunner, DaskRunner, DataflowRunner, or another of Beam's"
     )
     build.add_argument("--no-wait", action="store_true", help="submit the job to Dataflow, and leave it running")
     build.epilog = "Any other option goes to Beam, such as --project=ID or --dask_client_address=HOST:PORT."

@@ -8,9 +8,21 @@ from collections.abc import Sequence
 
 from yoloprep.cli import building, caches, insight
 from yoloprep.errors import YoloprepError, explained
+from yoloprep.settings import LOCAL_RUNNER
 from yoloprep.text import printable
 
 INTERRUPTED = 130
+# Beam imports those that are installed, which takes half its time. Our own buckets go through pyarrow.
+BEAMS_CLOUD_CLIENTS = (
+    "apitools",
+    "azure",
+    "boto3",
+    "bson",
+    "google.api_core",
+    "google.auth",
+    "google.cloud",
+    "pymongo",
+)
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -21,12 +33,14 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, own_process: bool = False) -> int:
     parser = make_parser()
     arguments, others = parser.parse_known_args(argv)
     if others and not hasattr(arguments, "beam_options"):
         parser.error(f"unrecognized arguments: {' '.join(others)}")
     arguments.beam_options = others
+    if own_process and getattr(arguments, "runner", LOCAL_RUNNER) == LOCAL_RUNNER and not others:
+        sys.modules.update(dict.fromkeys(BEAMS_CLOUD_CLIENTS))  # type: ignore[arg-type]  # None: as if not installed
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -49,7 +63,8 @@ def program() -> int:
 
     Importing Beam and listing a dataset make objects by the million, and hardly any garbage.
     """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and our matrices are small
     gc.set_threshold(200_000, 20, 50)
-    status = main()
+    status = main(own_process=True)
     gc.freeze()  # spares the last collection
     return status

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from typing import Self
 
 from rich.console import Console
@@ -10,7 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextC
 from yoloprep.building.job import Monitor
 from yoloprep.text import printable
 
-LOG_INTERVAL_SECONDS = 15
+BAR_INTERVAL_SECONDS, LOG_INTERVAL_SECONDS = 0.1, 15
 
 
 class ProgressBars(Monitor):
@@ -22,18 +23,27 @@ class ProgressBars(Monitor):
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
         self._bars = Progress(*columns, console=self._console, transient=True, refresh_per_second=4)
         self._tasks: dict[str, TaskID] = {"labels": self._bars.add_task("Working", total=None)}
-        self._lock, self._logged = threading.Lock(), time.monotonic()
+        self._interval = BAR_INTERVAL_SECONDS if self._console.is_terminal else LOG_INTERVAL_SECONDS
+        self._lock, self._done, self._due = threading.Lock(), Counter[str](), time.monotonic() + self._interval
 
     def expect(self, stage: str, count: int) -> None:
         if stage not in self._tasks:
             self._tasks[stage] = self._bars.add_task("")
-        self._bars.update(self._tasks[stage], total=count, description=f"Verifying {stage}")
+        self._bars.update(
+            self._tasks[stage], completed=self._done[stage], total=count, description=f"Verifying {stage}"
+        )
 
     def advance(self, stage: str, count: int = 1) -> None:
-        self._bars.advance(self._tasks[stage], count)
+        """It is called for every file, so it only counts until an update is due."""
         with self._lock:
-            if not self._console.is_terminal and time.monotonic() > self._logged + LOG_INTERVAL_SECONDS:
-                self._logged, task = time.monotonic(), self._bars.tasks[self._tasks[stage]]
+            self._done[stage] += count
+            if time.monotonic() < self._due:
+                return
+            self._due = time.monotonic() + self._interval
+            for name, number in self._tasks.items():
+                self._bars.update(number, completed=self._done[name])
+            if not self._console.is_terminal:
+                task = self._bars.tasks[self._tasks[stage]]
                 self.say(f"{task.description}: {task.completed:,.0f} of {task.total:,}")
 
     def say(self, message: str) -> None:

@@ -9,12 +9,13 @@ STEPS = np.array(
 )
 
 
-def upright_pixels(pixels: np.ndarray, orientation: int) -> np.ndarray:
+def upright_pixels(pixels: np.ndarray, orientation: int, memory: np.ndarray | None = None) -> np.ndarray:
+    """A turned copy is made in `memory`, if that is given."""
     swap, mirror_x, mirror_y = STEPS[orientation].tolist()
     if swap:
-        pixels = cv2.transpose(pixels)
+        pixels = memory = cv2.transpose(pixels, None if memory is None else memory.reshape(pixels.shape[1], -1, 3))
     if mirror_x or mirror_y:
-        pixels = cv2.flip(pixels, -1 if mirror_x and mirror_y else int(mirror_x), dst=pixels if swap else None)
+        pixels = cv2.flip(pixels, -1 if mirror_x and mirror_y else int(mirror_x), dst=memory)
     return pixels
 
 

@@ -150,13 +150,17 @@ class NewFile:
     """It is written locally, and uploaded when it is published."""
 
     def __init__(self, folder: str) -> None:
-        self._folder, self.file = folder, tempfile.TemporaryFile()  # noqa: SIM115 (closed by `close`)
+        self._folder, self._file = folder, tempfile.TemporaryFile()  # noqa: SIM115 (closed by `close`)
 
     def append(self, data: bytes | memoryview) -> None:
-        self.file.write(data)
+        self._file.write(data)
 
-    def publish(self, name: str) -> None:
-        upload(self.file, f"{self._folder}/{name}")
+    append_pages = append
+
+    def publish(self, name: str, head: bytes = b"") -> None:
+        self._file.seek(0)
+        self._file.write(head)
+        upload(self._file, f"{self._folder}/{name}")
 
     def close(self) -> None:
-        self.file.close()
+        self._file.close()

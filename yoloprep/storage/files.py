@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from importlib import import_module
-from typing import Any, BinaryIO, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import xxhash
 
@@ -26,10 +26,14 @@ LASTING_ERRORS = (FileNotFoundError, NotADirectoryError, IsADirectoryError, Perm
 class NewFile(Protocol):
     """A file that has no name until it is published, and is whole and durable from then on."""
 
-    @property
-    def file(self) -> BinaryIO: ...
     def append(self, data: bytes | memoryview) -> None: ...
-    def publish(self, name: str) -> None: ...
+
+    def append_pages(self, data: memoryview) -> None:
+        """Whole pages of memory, before any `append`."""
+
+    def publish(self, name: str, head: bytes = b"") -> None:
+        """`head` replaces the first bytes."""
+
     def close(self) -> None: ...
 
 

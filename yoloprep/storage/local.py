@@ -1,24 +1,32 @@
 """Local files, written so that a crash cannot leave one half done."""
 
 import contextlib
+import errno
+import fcntl
 import os
 import stat
 import uuid
 
 from yoloprep.storage.entries import TEMPORARY_SUFFIX, Entry, TooLarge
 
-WRITE_BACK_BYTES = 2**22
+PAST_THE_CACHE = getattr(os, "O_DIRECT", 0)
 
 
 def read(path: str, start: int, count: int | None, limit: float) -> bytes:
-    # Without blocking: a named pipe would wait for a writer.
-    with open(path, "rb", 0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-        found = os.fstat(file.fileno())
+    """In as few system calls as can be: each one hands the GIL to another thread."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe would wait for a writer
+    try:
+        found = os.fstat(descriptor)
+        if stat.S_ISDIR(found.st_mode):
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
         if found.st_size > limit:
             raise TooLarge(path, found.st_size, limit)
-        if not stat.S_ISREG(found.st_mode):
-            return b""
-        return file.readall() if count is None else os.pread(file.fileno(), count, start)
+        wanted, data = min(found.st_size - start, found.st_size if count is None else count), b""
+        while len(data) < wanted and (more := os.pread(descriptor, wanted - len(data), start + len(data))):
+            data += more
+        return data
+    finally:
+        os.close(descriptor)
 
 
 def entries(folder: str) -> dict[str, Entry] | None:
@@ -45,21 +53,26 @@ class NewFile:
     def __init__(self, folder: str) -> None:
         os.makedirs(folder, exist_ok=True)
         self._folder, self._path = folder, os.path.join(folder, uuid.uuid4().hex + TEMPORARY_SUFFIX)
-        self.file = open(self._path, "xb")  # noqa: SIM115 (closed by `close`)
-        self._unsent = 0
+        self._file = open(self._path, "xb", buffering=0)  # noqa: SIM115 (closed by `close`)
 
     def append(self, data: bytes | memoryview) -> None:
-        self._unsent += self.file.write(data)
-        if self._unsent > WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
-            # Starts the write-back now, beside decoding, so that fsync has little to wait for. The pages stay cached.
-            os.posix_fadvise(self.file.fileno(), self.file.tell() - self._unsent, 0, os.POSIX_FADV_DONTNEED)
-            self._unsent = 0
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self._file.write(rest) :]
 
-    def publish(self, name: str) -> None:
-        self.file.flush()
-        os.fsync(self.file.fileno())
+    def append_pages(self, data: memoryview) -> None:
+        """Past the page cache. Filling that can cost a third as much as decoding, and pushes out the source."""
+        with contextlib.suppress(OSError):  # not every file system can
+            fcntl.fcntl(self._file, fcntl.F_SETFL, PAST_THE_CACHE)
+        self.append(data)
+        fcntl.fcntl(self._file, fcntl.F_SETFL, 0)
+
+    def publish(self, name: str, head: bytes = b"") -> None:
+        self._file.seek(0)
+        self.append(head)
+        os.fsync(self._file.fileno())
         os.replace(self._path, os.path.join(self._folder, name))
 
     def close(self) -> None:
         remove(self._path)
-        self.file.close()
+        self._file.close()

@@ -21,25 +21,46 @@ from yoloprep.building.planning import deal_images, plan_build, survey_part
 from yoloprep.building.recall import recall
 from yoloprep.building.rect import IndexedDataset, compute_rect_batches
 from yoloprep.building.twins import find_duplicates
-from yoloprep.errors import explained
+from yoloprep.storage.write_behind import WriteBehind
 
 Keyed = tuple[int, Any]
 Function = Callable[[Any, Job], Iterable[Any]]
 
 
 class _Call(beam.DoFn):
-    """Yields what `function(element, job)` yields, and lets whoever started the run know of a failure."""
+    """Yields what `function(element, job)` yields."""
 
     def __init__(self, function: Function, job: Job) -> None:
         self._function, self._job = function, job
 
     def process(self, element: Any) -> Iterator[Any]:
-        try:
-            with explained():
-                yield from self._function(element, self._job)
-        except Exception as error:
-            self._job.report_failure(error)
-            raise
+        with self._job.reporting_failure():
+            yield from self._function(element, self._job)
+
+
+class _Decode(beam.DoFn):
+    """A shard is written while the next is decoded. A bundle only counts as done when all of them are there."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def start_bundle(self) -> None:
+        self._behind = WriteBehind(self._job.workers)
+
+    def process(self, group: tuple[int, Iterable[Any]]) -> Iterator[Keyed]:
+        members = list(group[1])
+        if isinstance(members[0], Part):
+            yield members[0].number, members[0]
+            return
+        with self._job.reporting_failure(), self._behind.closed_on_failure():
+            shares = write_shard((image for images in members for image in images), self._job, self._behind)
+        for stored in shares:
+            _count("images_decoded", len(stored.rows))
+            yield stored.part, stored
+
+    def finish_bundle(self) -> None:
+        with self._job.reporting_failure():
+            self._behind.close()
 
 
 class _Step(beam.PTransform):
@@ -108,7 +129,12 @@ class WriteShards(_Step):
     """Decodes, verifies, resizes and writes each shard's images. Gives Parts with their `image` column filled."""
 
     def expand(self, dealt: Any) -> Any:
-        return dealt | self.grouped("Decode", _decode) | self.grouped("Join", _join)
+        return (
+            dealt
+            | "Gather" >> beam.GroupByKey()
+            | "Decode" >> beam.ParDo(_Decode(self.job))
+            | self.grouped("Join", _join)
+        )
 
 
 class WriteIndex(_Step):
@@ -147,15 +173,6 @@ def _list(start: int, job: Job) -> Iterator[Keyed]:
     for part in list_samples(job) if start == 0 else []:
         _count("images_listed", len(part.samples))
         yield part.number, part
-
-
-def _decode(members: list[Any], job: Job) -> Iterator[Keyed]:
-    if isinstance(members[0], Part):
-        yield members[0].number, members[0]
-        return
-    for decoded in write_shard((image for images in members for image in images), job):
-        _count("images_decoded", len(decoded.rows))
-        yield decoded.part, decoded
 
 
 def _join(members: list[Any], job: Job) -> Iterator[Part]:

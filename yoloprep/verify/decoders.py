@@ -5,6 +5,7 @@ import io
 import threading
 import warnings
 from collections.abc import Iterator
+from importlib import import_module
 from typing import NamedTuple
 
 import cv2
@@ -17,7 +18,8 @@ from yoloprep.verify.extra_formats import DECODERS, extra_format_of
 from yoloprep.verify.jpeg import PHOTO_MEMORY, decode_jpeg
 
 MIN_SIDE = 10
-PILLOW_FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "JPEG2000", "PPM"]  # none starts a program
+PILLOW_PLUGINS = {name.upper(): name for name in ("Jpeg", "Png", "WebP", "Bmp", "Tiff", "Gif", "Avif", "Ppm")}
+PILLOW_PLUGINS["JPEG2000"] = "Jpeg2K"  # none of these starts a program
 
 
 class Rejected(Exception):
@@ -42,7 +44,7 @@ def decode(data: bytes, max_megapixels: float, bit_depth: int | None = None) -> 
         height, width, colours, _ = header
         _check_size(width, height, max_megapixels)
         four_channels = colours in ("CMYK", "YCCK")
-        pixels, real_rows, findings = decode_jpeg(data, four_channels)
+        pixels, real_rows, findings = decode_jpeg(data, (height, width, 3 + four_channels))
         return Decoded(pixels, _jpeg_orientation(data), real_rows, findings, plain_jpeg=not (four_channels or findings))
     if extra := extra_format_of(data):
         try:
@@ -86,8 +88,8 @@ def _jpeg_header(data: bytes) -> tuple[int, int, str, str] | None:
 
 def _open(data: bytes) -> Image.Image:
     """Not by Image.open, which Ultralytics replaces with one that installs a package when a file does not open."""
-    Image.init()
-    for name in PILLOW_FORMATS:
+    for name, plugin in PILLOW_PLUGINS.items():
+        import_module(f"PIL.{plugin}ImagePlugin")
         factory, accepts = Image.OPEN[name]
         if accepts and accepts(data[:16]) is True:
             return factory(io.BytesIO(data), "")

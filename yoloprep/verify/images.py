@@ -12,6 +12,7 @@ from yoloprep.geometry.sizes import resized_hw
 from yoloprep.settings import Settings
 from yoloprep.text import excerpt
 from yoloprep.verify.decoders import Rejected, decode
+from yoloprep.verify.jpeg import photo_memory
 
 
 class VerifiedImage(NamedTuple):
@@ -44,7 +45,9 @@ def verify_image(data: bytes, settings: Settings) -> VerifiedImage:
         return VerifiedImage(None, decoded.findings)
 
     # Turning after resizing would be cheaper, but OpenCV rounds rows and columns differently.
-    pixels = upright_pixels(decoded.pixels, decoded.orientation)
+    pixels = decoded.pixels
+    if decoded.orientation != 1:
+        pixels = upright_pixels(pixels, decoded.orientation, photo_memory(pixels.shape))
     original_hw = pixels.shape[0], pixels.shape[1]
     height, width = _stored_hw(original_hw, settings.img_size)
     by_area = settings.resize == "area" and max(original_hw) > settings.img_size

@@ -18,16 +18,16 @@ PHOTO_PIXELS, PHOTO_MEMORY = 4_000_000, BufferPool(spares=8)  # malloc itself re
 MIN_PROGRESSIVE_SCANS = 4  # the scans before this one hold under half of a typical file
 
 
-def decode_jpeg(data: bytes, four_channels: bool) -> tuple[np.ndarray, int, list[Finding]]:
-    """RGB pixels, how many rows from the top are real, and findings."""
+def decode_jpeg(data: bytes, shape: tuple[int, int, int]) -> tuple[np.ndarray, int, list[Finding]]:
+    """RGB pixels, how many rows from the top are real, and findings. `shape` is the header's: 4 channels for CMYK."""
     try:
-        pixels = _decode_strictly(data, four_channels)
+        pixels = _decode_strictly(data, shape)
         return pixels, len(pixels), []
     except ValueError as error:
         damage = Finding("image-damaged", str(error))
     body, markers = _whole_segments(data)
     try:
-        pixels, ends_cleanly = _decode_strictly(body + END_MARKER, four_channels), True
+        pixels, ends_cleanly = _decode_strictly(body + END_MARKER, shape), True
     except ValueError:
         pixels, ends_cleanly = _decode_leniently(body + END_MARKER), False
 
@@ -49,14 +49,17 @@ def decode_jpeg(data: bytes, four_channels: bool) -> tuple[np.ndarray, int, list
     return pixels, rows, [Finding(code, f"{len(pixels)} rows", f"{rows} rows")]
 
 
+def photo_memory(shape: tuple[int, ...]) -> np.ndarray | None:
+    return PHOTO_MEMORY.take(shape) if shape[0] * shape[1] > PHOTO_PIXELS else None
+
+
 def _decode_leniently(data: bytes) -> np.ndarray:
     """simplejpeg gives up on any complaint about a header. Pillow goes on, and prints nothing."""
     return np.array(JpegImageFile(io.BytesIO(data)).convert("RGB"))
 
 
-def _decode_strictly(data: bytes, four_channels: bool) -> np.ndarray:
-    height, width, _, _ = simplejpeg.decode_jpeg_header(data)
-    memory = PHOTO_MEMORY.take((height * width * (3 + four_channels),)) if height * width > PHOTO_PIXELS else None
+def _decode_strictly(data: bytes, shape: tuple[int, int, int]) -> np.ndarray:
+    memory, four_channels = photo_memory(shape), shape[2] == 4
     pixels: np.ndarray = simplejpeg.decode_jpeg(data, "CMYK" if four_channels else "RGB", buffer=memory)
     if four_channels:  # inverted, as Adobe writes it; rounded as OpenCV does
         black = pixels[..., 3:].astype(np.uint16)

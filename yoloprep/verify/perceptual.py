@@ -1,22 +1,38 @@
-"""A hash that survives resizing and re-encoding: the signs of an image's 256 lowest frequencies."""
+"""How images look: a mean colour, and a hash that survives resizing and re-encoding."""
+
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-HASH_BYTES = 32
+HASH_BYTES = 32  # the signs of the 256 lowest frequencies
 MIN_TEXTURE = 1.0  # the sign of a weaker frequency is noise
-_BRIGHTNESS = np.array([0.299, 0.587, 0.114], np.float32)
-_LOWEST_FIRST = np.argsort(np.add.outer(np.arange(32), np.arange(32)).ravel(), kind="stable")[1 : 8 * HASH_BYTES + 1]
+SIDE = 32
+_BRIGHTNESS = np.array([0.299, 0.587, 0.114])
+_COSINES = cv2.dct(np.eye(SIDE), flags=cv2.DCT_ROWS)
+_LOWEST_FIRST = np.argsort(np.add.outer(np.arange(SIDE), np.arange(SIDE)).ravel(), kind="stable")[1:][: 8 * HASH_BYTES]
 
 
-def thumbnail(pixels: np.ndarray) -> np.ndarray:
-    """32 x 32. Sampling first and averaging after costs a fraction of averaging every pixel."""
-    return cv2.resize(cv2.resize(pixels, (64, 64)), (32, 32), interpolation=cv2.INTER_AREA)
+class Look(NamedTuple):
+    perceptual_hash: bytes | None  # None for a blank or flat image
+    mean_rgb: list[int]
 
 
-def perceptual_hash(small: np.ndarray) -> bytes | None:
-    """Of a `thumbnail`. None for a blank or flat image."""
-    frequencies = cv2.dct(small @ _BRIGHTNESS).ravel()[_LOWEST_FIRST]
-    if np.count_nonzero(np.abs(frequencies[:64]) > MIN_TEXTURE) < 32:
-        return None
-    return np.packbits(frequencies > MIN_TEXTURE).tobytes()
+def glance(pixels: np.ndarray) -> np.ndarray:
+    """Sampling first and averaging after costs a fraction of averaging every pixel."""
+    return cv2.resize(pixels, (2 * SIDE, 2 * SIDE))
+
+
+def looks_of(glances: list[np.ndarray]) -> list[Look]:
+    """Many at once, since for one the calls cost far more than the arithmetic."""
+    count = len(glances)
+    stack = cv2.resize(np.concatenate(glances), (SIDE, count * SIDE), interpolation=cv2.INTER_AREA)
+    planes = np.stack(cv2.split(stack)).reshape(3, count, SIDE, SIDE)
+    brightness = np.einsum("c,cnyx->nyx", _BRIGHTNESS, planes)
+    frequencies = (_COSINES.T @ brightness @ _COSINES).reshape(count, -1)[:, _LOWEST_FIRST]
+    textured = np.count_nonzero(np.abs(frequencies[:, :64]) > MIN_TEXTURE, axis=1) >= 32
+    hashes, means = np.packbits(frequencies > MIN_TEXTURE, axis=1), np.rint(planes.mean(axis=(2, 3)).T).astype(int)
+    return [
+        Look(bits.tobytes() if has_texture else None, mean)
+        for bits, has_texture, mean in zip(hashes, textured.tolist(), means.tolist(), strict=True)
+    ]
