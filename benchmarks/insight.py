@@ -10,7 +10,7 @@ from benchmarks.clusters import tiny_images
 from benchmarks.harness import command_seconds, heading, in_turns, report, seconds_of
 from yoloprep.building import pixels
 from yoloprep.insight.anchors import fit_anchors
-from yoloprep.insight.duplicates import Hashes, twin_pairs
+from yoloprep.insight.duplicates import Hashes, find_twins
 
 
 def fitness(sizes, anchors):
@@ -64,7 +64,7 @@ def insight(workspace):
     pictures[-10_000:] = pictures[:10_000] ^ np.bitwise_and.reduce(rng.integers(0, 2**64, (5, 10_000, 4), np.uint64))
     pairs = []
     seconds = seconds_of(
-        lambda: pairs.extend(twin_pairs(Hashes(np.frombuffer(rng.bytes(16 * count), "S16"), pictures)))
+        lambda: pairs.extend(find_twins(Hashes(np.frombuffer(rng.bytes(16 * count), "S16"), pictures)).near)
     )
     report("searching 1,000,000 hashes with 10,000 planted twins", f"{seconds:.1f} s, {len(pairs):,} pairs")
 

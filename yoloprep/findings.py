@@ -1,6 +1,6 @@
 """What a build can find, and what each code means. Codes are stable: programs may rely on them."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 Severity = Literal["error", "warning", "note"]  # the image is rejected; something was changed or is amiss; nothing is
 
@@ -20,6 +20,11 @@ class Finding(NamedTuple):
     line: int | None = None
     file: str | None = None
     split: str | None = None
+
+    @classmethod
+    def of(cls, row: dict[str, Any]) -> Self:
+        """From a row of the findings table."""
+        return cls(*(row[name] for name in cls._fields))
 
 
 CAUSES = {

@@ -101,11 +101,16 @@ class Settings:
         """How many of a split's images may be rejected."""
         if self.max_rejected is None:
             return max(5, 0.1 * listed)
-        found = re.fullmatch(r"(\d*\.?\d+)\s*(%?)", str(self.max_rejected).strip())
-        if not found:
-            raise UsageError(f"max_rejected must be a count (20) or a share (2% or 0.02), not {self.max_rejected!r}.")
-        number = float(found[1])
-        return number * listed / 100 if found[2] else number * listed if "." in found[1] and number <= 1 else number
+        return count_or_share("max_rejected", self.max_rejected, listed)
+
+
+def count_or_share(name: str, amount: str | float, total: int) -> float:
+    """As a count. 1 is one image, and 1.0 is all of them."""
+    found = re.fullmatch(r"(\d*\.?\d+)\s*(%?)", str(amount).strip())
+    if not found:
+        raise UsageError(f"{name} must be a count (20) or a share (2% or 0.02), not {amount!r}.")
+    number = float(found[1])
+    return number * total / 100 if found[2] else number * total if "." in found[1] and number <= 1 else number
 
 
 def parse_kpt_shape(value: object) -> tuple[int, int] | None:

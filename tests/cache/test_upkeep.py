@@ -94,6 +94,17 @@ def test_verify_finds_damage_and_the_next_build_mends_just_that(project, capsys,
     assert main(["verify", str(cache)]) == 0 and build()["changes"]["decoded"] == 0
 
 
+def test_clean_does_without_a_damaged_memo(project):
+    data, cache, build = project
+    for number in range(1, 12):
+        (data / f"images/{number}.jpg").unlink()
+    build()
+    before = samples_of(cache)
+    flip_a_bit(cache / manifest_of(cache)["memo"][0]["file"])
+    assert yoloprep.clean(cache)["compacted_shards"] == 1 and samples_of(cache) == before
+    assert build()["changes"]["decoded"] == 0 and not yoloprep.verify_cache(cache)["damaged"]
+
+
 def test_a_lost_manifest_costs_no_decoding(project):
     _, cache, build = project
     (cache / "manifest.json").write_text("{")

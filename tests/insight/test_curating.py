@@ -169,3 +169,38 @@ def test_a_preview_shows_the_loaders_pixels_with_boxes(painted_cache, tmp_path):
             tile[y, x].tolist() == sample.image[:, y // 2, x // 2].tolist()
             and tile[y + height // 2 - 2 :][:4, x].min(1).max() > 50
         )
+
+
+@pytest.mark.parametrize(("command", "name"), [("preview", "a.png"), ("report", "a.html")])
+def test_only_our_own_output_is_ever_replaced(painted_cache, tmp_path, capsys, command, name):
+    arguments = [command, str(painted_cache), "-o", str(tmp_path / name)]
+    assert main(arguments) == main(arguments) == 0
+    before = snapshot(write(tmp_path, {name: encoded(noise(), "PNG")}))
+    assert main(arguments) == 2 and "did not write it" in capsys.readouterr().err and snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("folder", ["data", "data/cats", "data/dogs/new", "link"])
+def test_nothing_is_written_where_the_next_build_would_take_it_for_a_sample(tmp_path, capsys, folder):
+    data = write(tmp_path / "data", {"cats/0.jpg": 0, "cats/0.txt": ROW, "dogs/1.jpg": 1})
+    (tmp_path / "link").symlink_to(data / "cats")
+    yoloprep.build(data, tmp_path / "cache", img_size=32)
+    before = snapshot(data)
+    for command, name in (("preview", "a.png"), ("report", "a.html"), ("export", "out"), ("split", "out")):
+        assert main([command, str(tmp_path / "cache"), "-o", str(tmp_path / folder / name)]) == 2
+        assert "among the images of train" in capsys.readouterr().err and snapshot(data) == before
+
+
+def test_a_turned_png_is_exported_upright(tmp_path):
+    (exif := Image.Exif())[0x112] = 6
+    files = {"images/0.png": encoded(noise(), "PNG", exif=exif), "labels/0.txt": ROW}
+    yoloprep.build(write(tmp_path / "data", files), tmp_path / "cache", img_size=32)
+    yoloprep.export(tmp_path / "cache", tmp_path / "out")
+    exported = Image.open(tmp_path / "out/images/train/0.png")
+    assert not exported.getexif() and exported.tobytes() == noise().rotate(-90, expand=True).tobytes()
+
+
+@pytest.mark.parametrize("command", ["preview", "bench", "anchors"])
+def test_a_split_with_no_usable_image_is_explained(tmp_path, monkeypatch, capsys, command):
+    monkeypatch.chdir(tmp_path)
+    yoloprep.build(write("data", plain_files(2, "train") | {"images/test/0.jpg": b"junk"}), "cache", img_size=32)
+    assert main([command, "cache", "--split", "test"]) == 1 and "No " in capsys.readouterr().err

@@ -5,7 +5,7 @@ from PIL import Image
 
 import yoloprep
 from tests.making import ROW, encoded, noise, plain_files, write
-from yoloprep.insight.duplicates import Hashes, families, twin_pairs
+from yoloprep.insight.duplicates import Hashes, Twins, find_twins
 
 
 def twins(source):
@@ -72,8 +72,8 @@ def test_a_crowd_of_look_alikes_gives_pairs_in_proportion():
     rng, count = np.random.default_rng(0), 20_000
     pictures = np.tile(rng.integers(1, 2**63, 4, np.uint64), (count, 1))
     pictures[count // 2 :, 3] ^= np.arange(count // 2, dtype=np.uint64)
-    pairs = twin_pairs(Hashes(np.frombuffer(rng.bytes(16 * count), "S16"), pictures))
-    assert len(pairs) < 100 * count and not families(count, pairs).any()
+    twins = find_twins(Hashes(np.frombuffer(rng.bytes(16 * count), "S16"), pictures))
+    assert len(twins.near) < 100 * count and not twins.families().any()
 
 
 @given(st.lists(st.tuples(st.integers(0, 19), st.integers(0, 19)), max_size=25))
@@ -82,4 +82,15 @@ def test_families_are_the_connected_components(pairs):
 
     pairs = np.array(pairs, int).reshape(-1, 2)
     labels = csgraph.connected_components(coo_array((np.ones(len(pairs)), tuple(pairs.T)), (20, 20)))[1]
-    assert families(20, pairs).tolist() == [labels.tolist().index(label) for label in labels]
+    assert Twins(np.arange(20), np.arange(20), pairs).families().tolist() == list(map(labels.tolist().index, labels))
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 1), st.booleans()), min_size=1, max_size=12))
+def test_every_image_with_an_earlier_twin_gets_a_true_one(images):
+    """Pictures lie on a line, 20 bits apart, so only neighbours are near. Each comes in two files."""
+    bits = np.array([[1] * 128 + [at < 20 * place for at in range(128)] for place, _, _ in images], np.uint8)
+    contents = np.array([b"%d %d" % image[:2] for image in images], "S16")
+    twins = find_twins(Hashes(contents, np.packbits(bits, axis=1).view(np.uint64)))
+    for at, twin in enumerate(twins.earlier(np.array([image[2] for image in images]))):
+        near = [n for n, other in enumerate(images[:at]) if other[2] and abs(other[0] - images[at][0]) <= 1]
+        assert twin in ([n for n in near if images[n][:2] == images[at][:2]] or near or [-1])

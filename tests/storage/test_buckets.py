@@ -160,3 +160,15 @@ def test_wrong_urls(capsys, url, message):
     assert main(["check", url]) == 2
     printed = capsys.readouterr().err
     assert message in printed and "hunter2" not in printed
+
+
+def test_a_version_file_that_was_cut_short_is_mended_or_swept(s3):
+    write(s3.bucket / "data", plain_files(2))
+    yoloprep.build("s3://bin/data", "s3://bin/cache", img_size=16)
+    (version,) = (s3.bucket / "cache/versions").iterdir()
+    whole = version.read_bytes()
+    for path in (version, version.with_stem("0" * 32)):
+        path.write_bytes(whole[:99])
+    yoloprep.build("s3://bin/data", "s3://bin/cache", img_size=16)
+    yoloprep.clean("s3://bin/cache")
+    assert [path.read_bytes() for path in version.parent.iterdir()] == [whole]

@@ -1,5 +1,6 @@
 """Giving back the space that no version in use needs."""
 
+import contextlib
 import os
 import time
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Any
 from yoloprep.building.compaction import compact
 from yoloprep.cache.inventory import DAMAGED_SUFFIX, needed_by, our_files, remove_temporary_files
 from yoloprep.cache.locks import try_lock, writing
-from yoloprep.cache.manifest import MANIFEST, read_manifest
+from yoloprep.cache.manifest import MANIFEST, UnreadableManifest, read_manifest
 from yoloprep.errors import explained
 from yoloprep.storage import files
 
@@ -19,13 +20,14 @@ def clean(cache: str | os.PathLike[str], keep_days: float = 7) -> dict[str, Any]
     read_manifest(folder)
     with explained(), writing(folder):
         before = sum(our_files(folder).values())
-        removed, _ = _sweep(folder, keep_days)  # first, since compacting needs room
+        removed, held = _sweep(folder, keep_days)  # first, since compacting needs room
         manifest, compacted = compact(folder, read_manifest(folder))
         if compacted:
             manifest.commit(folder)
-        more, held = _sweep(folder, keep_days)
+            more, held = _sweep(folder, keep_days)
+            removed += more
         freed = before - sum(our_files(folder).values())
-    return {"removed_files": removed + more, "compacted_shards": compacted, "freed_bytes": freed, "held_bytes": held}
+    return {"removed_files": removed, "compacted_shards": compacted, "freed_bytes": freed, "held_bytes": held}
 
 
 def _sweep(cache: str, keep_days: float) -> tuple[int, int]:
@@ -34,8 +36,13 @@ def _sweep(cache: str, keep_days: float) -> tuple[int, int]:
     sizes, current = our_files(cache), needed_by(read_manifest(cache))
     unused = sizes.keys() - current
     old = [name for name in unused if name.startswith("versions/")]
-    for version in _recent(cache, old, keep_days) if files.is_remote(cache) else filter(partial(_is_held, cache), old):
-        unused -= needed_by(read_manifest(cache, version))
+    if files.is_remote(cache):
+        for version in _recent(cache, old, keep_days):
+            with contextlib.suppress(UnreadableManifest):  # its upload failed, so it was never the current one
+                unused -= needed_by(read_manifest(cache, version))
+    else:
+        for version in filter(partial(_is_held, cache), old):
+            unused -= needed_by(read_manifest(cache, version))
     marks = {name for name in unused if name.endswith(DAMAGED_SUFFIX)}
     for names in (unused - marks, marks):  # a shard goes before the mark that it is damaged
         list(files.overlapped(files.remove, (f"{cache}/{name}" for name in names)))

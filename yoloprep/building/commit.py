@@ -55,6 +55,8 @@ def _manifest(dataset: IndexedDataset, tallies: dict[str, Tally], settings: Sett
     stored_settings = {
         name: getattr(settings, name) for name in ("img_size", "resize", "batch_size", "stride", "pixels")
     }
+    if settings.pixels == "jpeg":
+        stored_settings["jpeg_quality"] = settings.jpeg_quality
     return Manifest(
         stored_settings | {"kpt_shape": list(first.kpt_shape) if first.kpt_shape and first.kpt_shape[0] else None},
         first.names,

@@ -12,9 +12,8 @@ from yoloprep.building.parts import IMAGE, SAMPLES
 from yoloprep.cache.integrity import fault_of
 from yoloprep.cache.inventory import receipt_of
 from yoloprep.cache.manifest import Manifest, StoredFile
-from yoloprep.cache.shards import SHARD_BYTES, ShardWriter, header_bytes, is_mostly_dead
+from yoloprep.cache.shards import SHARD_BYTES, ShardWriter, is_mostly_dead, read_stored
 from yoloprep.cache.tables import INDEX, damaged, read_table, write_table
-from yoloprep.storage.files import read_range
 from yoloprep.storage.write_behind import WriteBehind
 
 PLACE = ["shard", "offset", "length", "fingerprint"]
@@ -24,7 +23,11 @@ Moves = dict[Place, dict[str, str | int]]  # to the new shard, offset and shard_
 
 def compact(cache: str, manifest: Manifest) -> tuple[Manifest, int]:
     """The manifest to commit, and how many shards it does without."""
-    memo = [entry for entry in manifest.memo if entry["version"] == MEMO_VERSION]
+    memo = [
+        entry
+        for entry in manifest.memo
+        if entry["version"] == MEMO_VERSION and not fault_of(cache, entry["file"], manifest.files[entry["file"]])
+    ]
     live = _live_images(cache, manifest, [entry["file"] for entry in memo])
     totals = live.group_by("shard", use_threads=False).aggregate([("length", "sum")]).to_pylist()
     sparse = [
@@ -78,8 +81,8 @@ def _copy(cache: str, manifest: Manifest, live: pa.Table, files: dict[str, Store
         images = live.filter(numbers == number).to_pylist()
         with closing(WriteBehind()) as behind, ShardWriter(cache, pixels, behind) as writer:
             for image in images:
-                start = header_bytes(image["shard"]) + image["offset"]
-                writer.add(read_range(f"{cache}/{image['shard']}", start, image["length"]), image["fingerprint"])
+                data = read_stored(f"{cache}/{image['shard']}", image["offset"], image["length"])
+                writer.add(data, image["fingerprint"])
             name, stored, offsets = writer.finish()
         files[name] = stored
         for image, offset in zip(images, offsets, strict=True):

@@ -1,13 +1,15 @@
 """What flows through the pipeline: a split's samples in parts, each an Arrow table with a row per image."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from yoloprep.findings import Finding
+
+Item = TypeVar("Item")
 
 _FINDINGS = pa.list_(
     pa.struct([("code", pa.string()), ("before", pa.string()), ("after", pa.string()), ("line", pa.int64())])
@@ -133,6 +135,11 @@ class Part:
 
     def with_samples(self, samples: pa.Table) -> Self:
         return replace(self, samples=samples)
+
+
+def in_order(items: Iterable[Item], number: Callable[[Item], int]) -> list[Item]:
+    """One item for each part, though a runner may deliver it twice."""
+    return sorted({number(item): item for item in items}.values(), key=number)
 
 
 def finding_rows(findings: list[Finding]) -> list[tuple[Any, ...]]:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from yoloprep.building.job import Job
 from yoloprep.building.objects import Objects
-from yoloprep.building.parts import Part, PendingImage
+from yoloprep.building.parts import Part, PendingImage, in_order
 from yoloprep.building.spill import restore, spill
 from yoloprep.building.tally import Tally, by_split, failure
 from yoloprep.cache.shards import SHARD_BYTES
@@ -91,7 +91,7 @@ def _start_of(path: str) -> bytes:
 
 
 def plan_build(unordered: Iterable[Survey], job: Job) -> list[Deal]:
-    surveys = [survey for _, survey in sorted({survey.part.number: survey for survey in unordered}.items())]
+    surveys = in_order(unordered, lambda survey: survey.part.number)
     _refuse_unstated_keypoints(surveys)
     tallies, first = by_split((survey.part.split, survey.tally) for survey in surveys), surveys[0].part
     if job.mode != "check" and (reason := failure(tallies, first.findings, first.names, job.settings)):

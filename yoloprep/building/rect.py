@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from yoloprep.building.indexing import IndexedPart
 from yoloprep.building.job import Job
+from yoloprep.building.parts import in_order
 from yoloprep.cache.manifest import StoredFile
 from yoloprep.cache.tables import RECT, write_table
 from yoloprep.findings import Finding
@@ -28,7 +29,7 @@ class IndexedDataset:
 
 
 def compute_rect_batches(unordered: Iterable[IndexedPart], job: Job) -> IndexedDataset:
-    parts = [part for _, part in sorted({part.number: part for part in unordered}.items())]
+    parts = in_order(unordered, lambda part: part.number)
     settings, rect = job.settings, {}
     for split in dict.fromkeys(part.split for part in parts):
         aspects = aspect_ratios(np.concatenate([part.original_hw for part in parts if part.split == split]))

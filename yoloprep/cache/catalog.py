@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,7 +61,6 @@ def read_index(cache: str, manifest: Manifest, split: str, columns: list[str] = 
 
 class Catalog:
     def __init__(self, index: pa.Table) -> None:
-        self._signature: str | None = None
         self.paths = Paths(index["path"])
         self.original_hw = np.column_stack([index["original_height"], index["original_width"]])
         self.stored_hw = np.column_stack([index["height"], index["width"]])
@@ -88,13 +88,13 @@ class Catalog:
         images_wh = self.original_hw[:, ::-1] * (img_size / self.original_hw.max(axis=1, keepdims=True))
         return np.asarray((self.boxes.xyxy[:, 2:] - self.boxes.xyxy[:, :2]) * images_wh[self.boxes.images()])
 
+    @cached_property
     def signature(self) -> str:
         """Of the images and labels in their order, wherever they lie."""
-        if self._signature is None:
-            digests = [xxhash.xxh3_128_digest(array.ravel().data) for array in (self.stored_hw, *self.boxes)]
-            self._signature = xxhash.xxh3_128_hexdigest(b"".join([self._content, *digests]))
-        return self._signature
+        digests = [xxhash.xxh3_128_digest(array.ravel().data) for array in (self.stored_hw, *self.boxes)]
+        return xxhash.xxh3_128_hexdigest(b"".join([self._content, *digests]))
 
+    @cached_property
     def layout(self) -> str:
         """Of which images share a shard."""
         return xxhash.xxh3_128_hexdigest(self.shards.data)

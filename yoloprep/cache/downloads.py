@@ -15,6 +15,7 @@ from typing import Any, BinaryIO
 from yoloprep.cache.integrity import Mismatch, checked_chunks
 from yoloprep.cache.locks import try_lock
 from yoloprep.cache.manifest import Shard
+from yoloprep.cache.shards import read_stored
 from yoloprep.cache.tables import damaged
 from yoloprep.errors import explained
 from yoloprep.storage import files
@@ -33,14 +34,14 @@ class Downloads:
         self._threads = ThreadPoolExecutor(THREADS, "yoloprep-download")
         self._coming: dict[str, Future[None]] = {}
 
-    def read(self, shard: Shard, start: int, count: int) -> bytes:
-        """From the shard itself if it is local, and else from its copy."""
+    def read(self, shard: Shard, offset: int, length: int) -> bytes:
+        """An image's stored bytes: from the shard itself if it is local, and else from its copy."""
         if not files.is_remote(shard.cache):
-            return files.read_range(shard.path, start, count)
+            return read_stored(shard.path, offset, length)
         while True:
             with contextlib.suppress(FileNotFoundError):
                 os.utime(self._copy_of(shard))
-                return files.read_range(self._copy_of(shard), start, count)
+                return read_stored(self._copy_of(shard), offset, length)
             self._fetch(shard)
 
     def prefetch(self, shards: list[Shard]) -> None:

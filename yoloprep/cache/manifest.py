@@ -60,10 +60,10 @@ class Manifest:
         return f"versions/{files.checksum(' '.join(self.files).encode())}.json"
 
     def commit(self, cache: str) -> None:
-        if not files.size_of(
-            version := os.path.join(cache, self.version_file())
-        ):  # a new file would lose its readers' locks
-            files.put(version, self.encoded)
+        # A new local file would lose its readers' locks. In a bucket, a failed upload may have left a part of it.
+        version = os.path.join(cache, self.version_file())
+        if files.is_remote(cache) or not files.size_of(version):
+            files.write(version, self.encoded)
         for folder in {os.path.dirname(name) for name in self.files}:
             files.sync_folder(os.path.join(cache, folder))
         files.sync_folder(cache)
@@ -84,6 +84,10 @@ class Manifest:
 
 class UnreadableManifest(CacheError):
     """A build can replace it."""
+
+
+def is_cache(path: str) -> bool:
+    return files.size_of(os.path.join(path, MANIFEST)) is not None
 
 
 def read_manifest(cache: str, name: str = MANIFEST) -> Manifest:
@@ -113,7 +117,6 @@ def info(cache: str | os.PathLike[str], details: bool = False) -> dict[str, Any]
     manifest = read_manifest(folder)
     if not details:
         return manifest.info()
-    from yoloprep.cache.tables import read_table  # pyarrow takes longer to import than all the rest
+    from yoloprep.cache.tables import read_findings  # pyarrow takes longer to import than all the rest
 
-    rows = [row for name in manifest.finding_files for row in read_table(folder, manifest, name).to_pylist()]
-    return manifest.info() | {"details": rows}
+    return manifest.info() | {"details": read_findings(folder, manifest).to_pylist()}

@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import simplejpeg
 
 from yoloprep.cache.catalog import Catalog
 from yoloprep.cache.downloads import Downloads
 from yoloprep.cache.integrity import size_fault
 from yoloprep.cache.locks import HeldVersion
 from yoloprep.cache.manifest import Shard
-from yoloprep.cache.shards import HEADER_BYTES, header_bytes, is_raw
+from yoloprep.cache.shards import HEADER_BYTES, header_bytes, is_raw, unpack
 from yoloprep.cache.tables import damaged
 from yoloprep.storage import files
 
@@ -124,16 +123,10 @@ class PooledPixels:
 
     def _load(self, image: int) -> np.ndarray:
         catalog, memory = self._catalog, np.empty(LEAD_BYTES + self._bytes(image), np.uint8)
-        shard, length = self._shards[catalog.shards[image]], int(catalog.lengths[image])
-        start = header_bytes(shard.name) + int(catalog.offsets[image])
+        shard = self._shards[catalog.shards[image]]
         try:
-            data = self._downloads.read(shard, start, length)
-            if is_raw(shard.name):
-                memory[LEAD_BYTES:] = np.frombuffer(data, np.uint8)
-            elif simplejpeg.decode_jpeg(data, buffer=memory[LEAD_BYTES:], strict=False).shape[:2] != tuple(
-                catalog.stored_hw[image]
-            ):
-                raise ValueError("an image has the wrong size")
+            stored = self._downloads.read(shard, int(catalog.offsets[image]), int(catalog.lengths[image]))
+            unpack(shard.name, stored, memory[LEAD_BYTES:].reshape(*catalog.stored_hw[image].tolist(), 3))
         except (ValueError, FileNotFoundError) as error:
             raise damaged(shard.cache, shard.name, f"{error}. Run yoloprep verify") from None
         return memory

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from yoloprep.cache.catalog import Catalog, read_index
 from yoloprep.cache.locks import HeldVersion
-from yoloprep.errors import UsageError
+from yoloprep.errors import DataError, UsageError
 from yoloprep.geometry.sizes import aspect_ratios, rect_order
 from yoloprep.storage import files
 
@@ -41,6 +41,8 @@ def select(versions: list[HeldVersion], split: str, fraction: float, seed: int, 
         shards = pc.binary_join_element_wise(str(number), table["shard"], ":")
         tables.append(table.set_column(table.schema.get_field_index("shard"), "shard", shards))
     index = pa.concat_tables(tables)
+    if not len(index):
+        raise DataError(f"No image of {split} is usable. See why with: yoloprep info {versions[0].cache}")
     if fraction < 1:
         chosen = np.random.default_rng(seed).permutation(len(index))[: max(round(fraction * len(index)), 1)]
         index = index.take(np.sort(chosen))

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import simplejpeg
 import xxhash
 
 from yoloprep.cache.inventory import DAMAGED_SUFFIX
@@ -33,6 +34,19 @@ def is_raw(shard: str) -> bool:
 def header_bytes(name: str) -> int:
     """Offsets and checksums begin after this many bytes: a .npy header is not known until the pixels are written."""
     return HEADER_BYTES if is_raw(name) else 0
+
+
+def read_stored(path: str, offset: int, length: int) -> bytes:
+    return files.read_range(path, header_bytes(path) + offset, length)
+
+
+def unpack(shard: str, stored: bytes, out: np.ndarray) -> np.ndarray:
+    """An image's stored bytes as RGB, in `out`. Raises ValueError if they are not an image of its shape."""
+    if is_raw(shard):
+        out[:] = np.frombuffer(stored, np.uint8).reshape(out.shape)
+    elif simplejpeg.decode_jpeg(stored, buffer=out, strict=False).shape != out.shape:
+        raise ValueError("an image has the wrong size")
+    return out
 
 
 def stored_shard(name: str, size: int) -> StoredFile:

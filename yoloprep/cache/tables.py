@@ -77,6 +77,10 @@ def read_table(cache: str, manifest: Manifest, name: str, columns: list[str] | N
     return decode_table(data, columns)
 
 
+def read_findings(cache: str, manifest: Manifest) -> pa.Table:
+    return pa.concat_tables(read_table(cache, manifest, name) for name in manifest.finding_files)
+
+
 def damaged(cache: str, name: str, reason: str | None) -> CacheError:
     return CacheError(f"{os.path.join(cache, name)} is damaged: {reason}. Run yoloprep build again to mend the cache.")
 
@@ -88,3 +92,9 @@ def starts_of(lists: pa.Array) -> np.ndarray:
 
 def starts_from(lengths: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def ranks_within(lengths: np.ndarray) -> np.ndarray:
+    """For each of the flattened values, its place in its own list."""
+    starts = starts_from(lengths)
+    return np.arange(starts[-1]) - np.repeat(starts[:-1], lengths)

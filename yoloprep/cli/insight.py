@@ -92,6 +92,9 @@ def _bench(arguments: argparse.Namespace) -> None:
 
 
 def _anchors(arguments: argparse.Namespace) -> None:
+    from yoloprep.geometry.sizes import TINY_BOX_PX
+    from yoloprep.insight.anchors import ENOUGH_RECALL
+
     options = _options(arguments, "split count threshold img_size seed")
     if arguments.given:
         options["given"] = [float(number) for number in re.findall(r"-?\d*\.?\d+", arguments.given)]
@@ -99,13 +102,13 @@ def _anchors(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print(json.dumps(result, indent=2))
         return
-    print(
-        f"{counted(result['boxes'], 'box', 'boxes')} at {result['img_size']} px; {result['tiny_boxes']:,} under 3 px.\n"
-    )
+    boxes = counted(result["boxes"], "box", "boxes")
+    print(f"{boxes} at {result['img_size']} px; {result['tiny_boxes']:,} under {TINY_BOX_PX} px.\n")
     print(f"{'':8}{'best possible recall':>22}{'anchors a box':>15}{'fitness':>9}")
     for kind in ("given", "fitted"):
         print("{:8}{recall:22.4f}{anchors_per_box:15.2f}{fitness:9.4f}".format(kind, **result[kind]))
-    verdict = "Use the fitted anchors." if result["refit"] else "The given anchors will do: their recall is over 0.98."
+    enough = f"The given anchors will do: their recall is over {ENOUGH_RECALL}."
+    verdict = "Use the fitted anchors." if result["refit"] else enough
     print(f"\n{verdict}\n\n# YOLOv5\n{result['yaml']}\n# Darknet\n{result['darknet']}", end="")
 
 

@@ -30,7 +30,7 @@ class ProgressBars(Monitor):
         if stage not in self._tasks:
             self._tasks[stage] = self._bars.add_task("")
         self._bars.update(
-            self._tasks[stage], completed=self._done[stage], total=count, description=f"Verifying {stage}"
+            self._tasks[stage], total=count, description=f"Verifying {stage}"
         )
 
     def advance(self, stage: str, count: int = 1) -> None:
@@ -40,11 +40,14 @@ class ProgressBars(Monitor):
             if time.monotonic() < self._due:
                 return
             self._due = time.monotonic() + self._interval
-            for name, number in self._tasks.items():
-                self._bars.update(number, completed=self._done[name])
+            self._update_bars()
             if not self._console.is_terminal:
                 task = self._bars.tasks[self._tasks[stage]]
                 self.say(f"{task.description}: {task.completed:,.0f} of {task.total:,}")
+
+    def _update_bars(self) -> None:
+        for stage, task in list(self._tasks.items()):
+            self._bars.update(task, completed=self._done[stage])
 
     def say(self, message: str) -> None:
         self._console.print(printable(message))
@@ -56,4 +59,5 @@ class ProgressBars(Monitor):
 
     def __exit__(self, *_: object) -> None:
         if self._console.is_terminal:
+            self._update_bars()
             self._bars.stop()

@@ -38,6 +38,6 @@ def print_summary(info: dict[str, Any], every_finding: bool = False) -> None:
                 else [info["examples"][code]]
             )
             lead = " " * 9 + ("e.g. " if len(shown) < count else "")
-            lines += [lead + describe(Finding(*map(each.get, Finding._fields))) for each in shown]
+            lines += [lead + describe(Finding.of(each)) for each in shown]
             lines += [f"{'':9}{CAUSES[code].remedy}"] if severity != "note" else []
     print(*(printable(line).replace("\n", "\\n") for line in lines), "", sep="\n")

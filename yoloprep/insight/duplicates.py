@@ -24,23 +24,46 @@ class Hashes(NamedTuple):
         return cls(np.frombuffer(contents, "S16"), np.frombuffer(pictures, np.uint64).reshape(-1, HASH_BYTES // 8))
 
 
-def twin_pairs(hashes: Hashes) -> np.ndarray:
-    """(k, 2) pairs, the earlier image first. Of many equal images, each is paired with the first and the one before."""
-    textured = np.flatnonzero(hashes.pictures.any(axis=1))
-    keys = np.ascontiguousarray(hashes.pictures[textured]).view(f"S{HASH_BYTES}").ravel()
-    equal, distinct = _equal_pairs(keys)
-    near = textured[distinct[_near_pairs(hashes.pictures[textured[distinct]])]]
-    pairs = np.sort(np.concatenate([_equal_pairs(hashes.contents)[0], textured[equal], near]), axis=1)
-    return _distinct_rows(pairs)
+class Twins(NamedTuple):
+    """Equal images are known by the first of them, so that a crowd of copies makes no crowd of pairs."""
+
+    same_file: np.ndarray  # by image
+    same_picture: np.ndarray  # by image
+    near: np.ndarray  # (k, 2) pairs of pictures
+
+    def earlier(self, among: np.ndarray) -> np.ndarray:
+        """For each image, a twin before it in the mask `among`, or -1. The same file is the better witness."""
+        images, found = np.arange(len(among)), np.full(len(among), -1)
+        for groups, pairs in ((self.same_picture, self.near), (self.same_file, self.near[:0])):
+            firsts = np.full(len(among), len(among))
+            np.minimum.at(firsts, groups[among], images[among])
+            np.minimum.at(firsts, pairs.ravel(), firsts[pairs[:, ::-1].ravel()])
+            found = np.where(firsts[groups] < images, firsts[groups], found)
+        return found
+
+    def families(self) -> np.ndarray:
+        """For each image, the first image that a chain of twins leads to."""
+        roots = np.arange(len(self.same_picture))
+        while (roots[self.near[:, 0]] != roots[self.near[:, 1]]).any():
+            ends = roots[self.near]
+            np.minimum.at(roots, ends.max(axis=1), ends.min(axis=1))
+            while (roots != roots[roots]).any():
+                roots = roots[roots]
+        return np.asarray(roots[self.same_picture])
 
 
-def _equal_pairs(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs, and the first of each distinct key."""
+def find_twins(hashes: Hashes) -> Twins:
+    """A flat image is a twin only of the same file."""
+    same_file, textured = _first_equal(hashes.contents), hashes.pictures.any(axis=1)
+    keys = np.ascontiguousarray(hashes.pictures).view(f"S{HASH_BYTES}").ravel()
+    same_picture = np.where(textured, _first_equal(keys), same_file)
+    distinct = np.flatnonzero(textured & (same_picture == np.arange(len(keys))))
+    return Twins(same_file, same_picture, distinct[_near_pairs(hashes.pictures[distinct])])
+
+
+def _first_equal(keys: np.ndarray) -> np.ndarray:
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    order = np.argsort(groups, kind="stable")
-    repeats = np.flatnonzero(groups[order][1:] == groups[order][:-1])
-    later = order[repeats + 1]
-    return np.column_stack([np.concatenate([firsts[groups[later]], order[repeats]]), np.tile(later, 2)]), firsts
+    return np.asarray(firsts[groups])
 
 
 def _near_pairs(pictures: np.ndarray) -> np.ndarray:
@@ -65,14 +88,3 @@ def _near_pairs(pictures: np.ndarray) -> np.ndarray:
 def _distinct_rows(pairs: np.ndarray) -> np.ndarray:
     """Asking for counts makes NumPy sort, which is many times faster here than its hashing."""
     return np.column_stack(np.divmod(np.unique(pairs[:, 0] << 32 | pairs[:, 1], return_counts=True)[0], 1 << 32))
-
-
-def families(count: int, pairs: np.ndarray) -> np.ndarray:
-    """For each image, the first image that a chain of twins leads to."""
-    roots = np.arange(count)
-    while (roots[pairs[:, 0]] != roots[pairs[:, 1]]).any():
-        ends = roots[pairs]
-        np.minimum.at(roots, ends.max(axis=1), ends.min(axis=1))
-        while (roots != roots[roots]).any():
-            roots = roots[roots]
-    return roots

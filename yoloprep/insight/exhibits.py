@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from yoloprep.building.memo import Previous
-from yoloprep.cache.tables import read_table
+from yoloprep.cache.tables import read_findings
 from yoloprep.findings import CAUSES, TWIN_CODES, Cause, Finding, describe
 from yoloprep.insight.charts import thumbnail
 from yoloprep.insight.reading import OpenCache
@@ -43,7 +43,7 @@ class Section(NamedTuple):
 def sections(opened: OpenCache, index: pa.Table) -> list[Section]:
     """The gravest cause first, and then the commonest."""
     manifest = opened.manifest
-    findings = pa.concat_tables(read_table(opened.cache, manifest, name) for name in manifest.finding_files)
+    findings = read_findings(opened.cache, manifest)
     codes = sorted(
         manifest.findings, key=lambda code: (SEVERITIES.index(CAUSES[code].severity), -manifest.findings[code])
     )
@@ -61,7 +61,7 @@ def sections(opened: OpenCache, index: pa.Table) -> list[Section]:
                 ]
                 exhibits.append(Exhibit(row, pictures, _box(row, "before"), _box(row, "after")))
             else:
-                lines.append(describe(Finding(*map(row.get, Finding._fields))))
+                lines.append(describe(Finding.of(row)))
         result.append(Section(code, CAUSES[code], manifest.findings[code], exhibits, lines))
     return result
 

@@ -11,22 +11,24 @@ from typing import Any
 import cv2
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import simplejpeg
-import yaml
 
-from yoloprep.cache.manifest import info
 from yoloprep.cache.selection import class_numbers
+from yoloprep.cache.tables import read_findings
 from yoloprep.cores import usable_cores
 from yoloprep.errors import DataError, explained, require_whole
 from yoloprep.geometry.boxes import centres_of
 from yoloprep.geometry.orientation import upright_pixels
-from yoloprep.insight.duplicates import Hashes, twin_pairs
-from yoloprep.insight.reading import OpenCache, require_new_folder
+from yoloprep.insight.duplicates import Hashes, find_twins
+from yoloprep.insight.outputs import require_new_folder, require_outside_source, write_data_yaml
+from yoloprep.insight.reading import OpenCache
 from yoloprep.storage import files
 from yoloprep.verify.decoders import decode, quiet_decoders
 
 CROP_GAIN, CROP_MARGIN_PX = 1.3, 30
 QUALITY = 95
+REPAIRS = ["image-truncated", "image-damaged", "image-bit-depth"]  # the source differs from what the cache holds
 Row = dict[str, Any]
 
 
@@ -48,15 +50,15 @@ def export(
     `shapes` writes polygons and keypoints in place of plain boxes.
     """
     opened, folder = OpenCache(cache), require_new_folder(output)
+    require_outside_source(folder, opened)
     names = opened.manifest.names
     numbers = {
         old: new
         for new, old in enumerate(dict.fromkeys(class_numbers(names, classes) if classes else range(len(names))))
     }
     index = _chosen(opened.index(split), list(numbers) if classes else None, count, seed, drop_duplicates)
-    repaired = {
-        each["image"] for each in info(cache, details=True)["details"] if re.match("image-(?!dup)", each["code"])
-    }
+    findings = read_findings(opened.cache, opened.manifest)
+    repaired = set(findings.filter(pc.is_in(findings["code"], pa.array(REPAIRS)))["image"].to_pylist())
     kpt_shape = opened.manifest.settings["kpt_shape"] if shapes else None
     folders = dict(zip(numbers, unique_names(names[old] for old in numbers), strict=True))
 
@@ -85,11 +87,8 @@ def export(
                 totals.update(counts)
         splits = index["split"].unique().to_pylist()
         if not crops:  # Ultralytics wants both keys, even when one is empty
-            document: dict[str, Any] = {"train": None, "val": None} | {name: f"images/{name}" for name in splits}
-            document |= {"names": {new: names[old] for old, new in numbers.items()}} | (
-                {"kpt_shape": kpt_shape} if kpt_shape else {}
-            )
-            files.put(f"{folder}/data.yaml", yaml.safe_dump(document, allow_unicode=True, sort_keys=False).encode())
+            places = dict.fromkeys(("train", "val")) | {name: f"images/{name}" for name in splits}
+            write_data_yaml(folder, places, [names[old] for old in numbers], kpt_shape)
     return {"splits": splits, **totals}
 
 
@@ -101,7 +100,7 @@ def _chosen(
         lists = index["classes"].combine_chunks()
         index = index.take(np.unique(np.asarray(lists.value_parent_indices())[np.isin(lists.flatten(), classes)]))
     if drop_duplicates:  # the earlier twin stays, so a leak leaves val or test
-        index = index.take(np.setdiff1d(np.arange(len(index)), twin_pairs(Hashes.of(index))[:, 1]))
+        index = index.filter(find_twins(Hashes.of(index)).earlier(np.ones(len(index), bool)) < 0)
     if count is not None:
         require_whole("count", count, 1)
         splits, rng = np.asarray(index["split"]), np.random.default_rng(seed)
@@ -145,10 +144,10 @@ def _decoded(source: bytes) -> np.ndarray:
 
 
 def _as_common_file(source: bytes) -> tuple[str, bytes]:
-    """JPEG and 8-bit PNG keep their bytes. The rest become PNG, which every trainer reads alike."""
+    """JPEG, and 8-bit PNG with no EXIF, keep their bytes. The rest become a PNG that every trainer reads alike."""
     if source.startswith(b"\xff\xd8"):
         return ".jpg", source
-    is_plain_png = source.startswith(b"\x89PNG") and source[24] <= 8
+    is_plain_png = source.startswith(b"\x89PNG") and source[24] <= 8 and b"eXIf" not in source
     return ".png", source if is_plain_png else cv2.imencode(".png", _decoded(source)[..., ::-1])[1].tobytes()
 
 

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
 
-from yoloprep.cache.selection import Caches
+from yoloprep.cache.selection import Caches, open_versions
 from yoloprep.errors import UsageError, explained, require_whole
 from yoloprep.geometry.boxes import corners_of
+from yoloprep.insight.outputs import MAKER, require_outside_source, require_own_file
 from yoloprep.storage import files
 from yoloprep.text import excerpt
 
@@ -25,8 +27,7 @@ def preview(
     from yoloprep.training.loader import create_dataloader
 
     require_whole("count", count, 1, 256)
-    if output is not None and not os.fspath(output).lower().endswith(".png"):
-        raise UsageError(f"A preview is a PNG, so its name must end in .png, unlike {output}.")
+    path = None if output is None else _allowed(output, cache)
     loader, samples = create_dataloader(cache, split, **{"batch_size": count, "workers": 0} | options), []
     for images, targets, _, _ in loader:
         samples += [(image.numpy(), targets[targets[:, 0] == at, 1:].numpy()) for at, image in enumerate(images)]
@@ -43,11 +44,22 @@ def preview(
             _tile(image, labels, loader.dataset.names, zoom),
             (at % columns * cell[0] + GAP, at // columns * cell[1] + GAP),
         )
-    if output is not None:
-        sheet.save(encoded := io.BytesIO(), "PNG", compress_level=3)
+    if path:
+        (notes := PngInfo()).add_text("Comment", MAKER)
+        sheet.save(encoded := io.BytesIO(), "PNG", compress_level=3, pnginfo=notes)
         with explained():
-            files.put(files.absolute(output), encoded.getvalue())
+            files.put(path, encoded.getvalue())
     return sheet
+
+
+def _allowed(output: str | os.PathLike[str], caches: Caches) -> str:
+    if not os.fspath(output).lower().endswith(".png"):
+        raise UsageError(f"A preview is a PNG, so its name must end in .png, unlike {output}.")
+    with explained():
+        path = require_own_file(output)
+    for version in open_versions(caches):
+        require_outside_source(path, version)
+    return path
 
 
 def _tile(image: np.ndarray, labels: np.ndarray, names: list[str], zoom: float) -> Image.Image:

@@ -12,6 +12,7 @@ from yoloprep.geometry.boxes import centres_of
 from yoloprep.geometry.sizes import TINY_BOX_PX, aspect_ratios, rect_shapes
 from yoloprep.insight import charts
 from yoloprep.insight.exhibits import Section, sections
+from yoloprep.insight.outputs import MAKER, require_outside_source, require_own_file
 from yoloprep.insight.reading import OpenCache
 from yoloprep.storage import files
 from yoloprep.text import byte_size, counted, excerpt, printable
@@ -49,9 +50,10 @@ def report(cache: str | os.PathLike[str], output: str | os.PathLike[str] = "repo
         "sentence": _sentence,
     }
     with explained():
-        page = environment.get_template("report.html").render(_facts(OpenCache(cache)))
-        files.put(files.absolute(output), page.encode())
-    return files.absolute(output)
+        opened, path = OpenCache(cache), require_own_file(output)
+        require_outside_source(path, opened)
+        files.put(path, environment.get_template("report.html").render(_facts(opened), maker=MAKER).encode())
+    return path
 
 
 def _facts(opened: OpenCache) -> dict[str, Any]:

@@ -1,21 +1,21 @@
 """Dealing a dataset into train, val and test lists."""
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import yaml
 
-from yoloprep.cache.manifest import MANIFEST
+from yoloprep.cache.manifest import is_cache
 from yoloprep.cache.tables import starts_of
 from yoloprep.errors import DataError, UsageError, explained, require_whole
-from yoloprep.insight.duplicates import Hashes, families, twin_pairs
-from yoloprep.insight.reading import OpenCache, require_new_folder
+from yoloprep.insight.duplicates import Hashes, find_twins
+from yoloprep.insight.outputs import require_new_folder, require_outside_source, write_data_yaml
+from yoloprep.insight.reading import OpenCache
 from yoloprep.jobs import checked_into_scratch
+from yoloprep.settings import count_or_share
 from yoloprep.sources.dataset import SPLITS
 from yoloprep.storage import files
 
@@ -39,13 +39,14 @@ def split(
     require_whole("seed", seed, 0)
     _wanted("val", val, 1), _wanted("test", test, 1)
     with explained():
-        if files.size_of(f"{path}/{MANIFEST}") is not None:
+        if is_cache(path):
             return _write_lists(OpenCache(path), folder, val, test, seed)
         with checked_into_scratch(source, **settings) as (scratch, _):
             return _write_lists(OpenCache(scratch), folder, val, test, seed)
 
 
 def _write_lists(opened: OpenCache, folder: str, val: str | float, test: str | float, seed: int) -> dict[str, Any]:
+    require_outside_source(folder, opened)
     index = opened.index(columns=COLUMNS)
     index = index.take(list({path: row for row, path in enumerate(index["path"].to_pylist())}.values()))
     paths, manifest = np.array(index["path"].to_pylist(), object), opened.manifest
@@ -60,14 +61,12 @@ def _write_lists(opened: OpenCache, folder: str, val: str | float, test: str | f
             f"val and test take {sum(held_out):,} of the {len(paths):,} usable images, which leaves none for train."
         )
 
-    groups = families(len(paths), twin_pairs(Hashes.of(index)))
+    groups = find_twins(Hashes.of(index)).families()
     sides = stratify(groups, index["classes"].combine_chunks(), [len(paths) - sum(held_out), *held_out], seed)
     lists = {name: sorted(paths[sides == number]) for number, name in enumerate(SPLITS) if (sides == number).any()}
     for name, members in lists.items():
         files.put(f"{folder}/{name}.txt", "".join(f"{path}\n" for path in members).encode())
-    document = {name: f"{name}.txt" for name in lists} | {"names": dict(enumerate(manifest.names))}
-    document |= {"kpt_shape": manifest.settings["kpt_shape"]} if manifest.settings["kpt_shape"] else {}
-    files.put(f"{folder}/data.yaml", yaml.safe_dump(document, allow_unicode=True, sort_keys=False).encode())
+    write_data_yaml(folder, {name: f"{name}.txt" for name in lists}, manifest.names, manifest.settings["kpt_shape"])
     return {
         "splits": {name: len(members) for name, members in lists.items()},
         "twins": int((np.bincount(groups)[groups] > 1).sum()),
@@ -76,11 +75,8 @@ def _write_lists(opened: OpenCache, folder: str, val: str | float, test: str | f
 
 
 def _wanted(name: str, amount: str | float, total: int) -> int:
-    found = re.fullmatch(r"(\d*\.?\d+)\s*(%?)", str(amount).strip())
-    if not found:
-        raise UsageError(f"{name} must be a share (0.1 or 10%) or a count (500), not {amount!r}.")
-    number = float(found[1]) / (100 if found[2] else 1)
-    return max(round(number * total), number > 0) if found[2] or number < 1 else round(number)
+    count = count_or_share(name, amount, total)
+    return max(round(count), count > 0)
 
 
 def stratify(groups: np.ndarray, classes: pa.Array, sizes: Sequence[int], seed: int) -> np.ndarray:

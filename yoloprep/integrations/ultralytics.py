@@ -16,7 +16,7 @@ from ultralytics.utils.torch_utils import unwrap_model
 from yoloprep.cache.manifest import info
 from yoloprep.errors import UsageError
 from yoloprep.integrations.ultralytics_data import Data
-from yoloprep.integrations.ultralytics_loader import DatasetView, LoaderView, augment_of, open_loader
+from yoloprep.integrations.ultralytics_loader import DatasetView, LoaderView, augment_of, classes_of, open_loader
 
 SMALLEST_STRIDE = 32
 VALIDATION_PAD = 0.5
@@ -41,7 +41,7 @@ class Validator(DetectionValidator):
         assert self.source
         size, options = _side(self.args.imgsz), dict[str, Any]()
         if len(self.names) < self.data["nc"] and not self.args.single_cls:  # the model cannot predict the others
-            wanted = [self.args.classes] if isinstance(self.args.classes, int) else self.args.classes
+            wanted = classes_of(self.args)
             options["classes"] = [number for number in range(len(self.names)) if wanted is None or number in wanted]
         options |= {"img_size": size, "rect": self.args.rect, "stride": int(self.stride), "pad": VALIDATION_PAD}
         return open_loader(

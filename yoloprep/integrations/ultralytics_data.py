@@ -5,17 +5,17 @@ import time
 from pathlib import Path
 from typing import Any
 
-import yaml
 from ultralytics.data.utils import check_det_dataset
 from ultralytics.utils import LOCAL_RANK, LOGGER
 
 from yoloprep.cache.downloads import user_cache_folder
 from yoloprep.cache.locks import Busy
-from yoloprep.cache.manifest import MANIFEST, info
+from yoloprep.cache.manifest import info, is_cache
 from yoloprep.errors import UsageError
 from yoloprep.jobs import build
 from yoloprep.sources.dataset import SPLITS
 from yoloprep.storage import files
+from yoloprep.storage.yaml_file import write_yaml
 from yoloprep.text import printable
 
 REFRESHED = "YOLOPREP_REFRESHED"  # how the process that starts the ranks tells them which cache it has just built
@@ -26,7 +26,7 @@ class Data:
 
     def __init__(self, data: str | os.PathLike[str], img_size: int, build_options: dict[str, Any]) -> None:
         self._source, self._options, self._caches = files.absolute(data), build_options, dict[int, str]()
-        self._is_cache = files.size_of(f"{self._source}/{MANIFEST}") is not None
+        self._is_cache = is_cache(self._source)
         self.yaml, theirs = os.fspath(data), None if self._is_cache else _as_they_read_it(os.fspath(data))
         origin = files.absolute(theirs["yaml_file"]) if theirs else self._source
         key = files.checksum(repr([origin, theirs and theirs["train"], build_options]).encode())[:12]
@@ -71,7 +71,7 @@ class Data:
         LOGGER.info(printable(f"yoloprep: for more, run: yoloprep info {cache}"))
 
     def _write(self, name: str, document: dict[str, Any]) -> str:
-        files.write(path := f"{self._home}/{name}", yaml.safe_dump(document, allow_unicode=True).encode())
+        write_yaml(path := f"{self._home}/{name}", document)
         return path
 
 

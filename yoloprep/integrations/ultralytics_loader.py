@@ -23,6 +23,10 @@ def augment_of(args: Any) -> Augment:
     return Augment(**{name: getattr(args, name) for name in (*HYPERPARAMETERS.split(), *UNSUPPORTED)})
 
 
+def classes_of(args: Any) -> list[int] | None:
+    return [args.classes] if isinstance(args.classes, int) else args.classes
+
+
 def as_dict(batch: Batch) -> dict[str, Any]:
     targets = batch.targets.numpy()  # NumPy copies these without leaving the GIL, or this thread
     columns = {"batch_idx": targets[:, 0], "cls": targets[:, 1:2], "bboxes": targets[:, 2:]}
@@ -80,6 +84,10 @@ def open_loader(
     fraction = get_split_fraction(args.fraction, split)
     if isinstance(fraction, int):  # a count
         fraction = min(fraction / info(cache)["splits"].get(split, {"images": 1})["images"], 1.0)
-    classes = [args.classes] if isinstance(args.classes, int) else args.classes
-    settings = {"seed": args.seed, "classes": classes, "single_cls": bool(args.single_cls), "fraction": fraction}
+    settings = {
+        "seed": args.seed,
+        "classes": classes_of(args),
+        "single_cls": bool(args.single_cls),
+        "fraction": fraction,
+    }
     return LoaderView(create_dataloader(cache, split, batch_size, collate=as_dict, **settings | options), epoch)

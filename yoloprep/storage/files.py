@@ -3,15 +3,15 @@
 import math
 import os
 import re
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from importlib import import_module
 from typing import Any, Protocol, TypeVar
 
 import xxhash
 
+from yoloprep.ahead import results_ahead
 from yoloprep.errors import UsageError
 from yoloprep.storage import local
 from yoloprep.storage.entries import Entry, TooLarge
@@ -125,16 +125,11 @@ def overlapped(function: Callable[[Any], Result], paths: Iterable[Any], ahead: i
     if not any(path and is_remote(path) for path in paths):
         yield from map(function, paths)
         return
-    threads, running = ThreadPoolExecutor(ahead, "yoloprep-io"), deque[Future[Result]]()
+    threads = ThreadPoolExecutor(ahead, "yoloprep-io")
     try:
-        for path in paths:
-            running.append(threads.submit(function, path))
-            if len(running) >= ahead:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        yield from results_ahead(threads, function, paths, ahead - 1)
     finally:
-        threads.shutdown(wait=False, cancel_futures=True)
+        threads.shutdown(wait=False)
 
 
 def read_each(paths: Iterable[str | None], limit: float, ahead: int = 32) -> Iterator[bytes | Exception | None]:

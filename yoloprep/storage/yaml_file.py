@@ -1,4 +1,4 @@
-"""YAML files as people type them."""
+"""YAML files, read as people type them."""
 
 import re
 from typing import Any
@@ -37,3 +37,7 @@ def read_yaml(path: str) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise DataError(f"{path} must hold lines of `key: value`, with a space after each colon.")
     return {key.lower(): value for key, value in document.items()}
+
+
+def write_yaml(path: str, document: dict[str, Any]) -> None:
+    files.write(path, yaml.safe_dump(document, allow_unicode=True, sort_keys=False).encode())

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from yoloprep.cache.tables import ranks_within
 from yoloprep.errors import UsageError
 from yoloprep.geometry.boxes import corners_of
 from yoloprep.training.batches import Batch, Sample, collate
@@ -34,8 +35,9 @@ class DarknetCollate:
                 f"{self.max_boxes}. Raise it, or leave it out to pad each batch to its fullest sample."
             )
         boxes = np.zeros((count, self.max_boxes or max(counts.max(), 1), 5), np.float32)
-        slots = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
-        boxes[owners, slots] = np.column_stack([corners_of(targets[:, 2:], height, width), targets[:, 1]])
+        boxes[owners, ranks_within(counts)] = np.column_stack(
+            [corners_of(targets[:, 2:], height, width), targets[:, 1]]
+        )
         # NumPy stays on this thread, and asks for huge pages.
         images = torch.from_numpy(np.divide(batch.images.numpy(), 255, dtype=np.float32))
         return DarknetBatch(images.pin_memory() if batch.images.is_pinned() else images, torch.from_numpy(boxes))

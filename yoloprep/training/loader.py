@@ -121,7 +121,7 @@ class Loader:
         return {
             "version": STATE_VERSION,
             "identity": identity_of(self.dataset, **self.schedule.settings()),
-            "window": self.schedule.window and [*self.schedule.window, self.dataset.catalog.layout()],
+            "window": self.schedule.window and [*self.schedule.window, self.dataset.catalog.layout],
             "epoch": cursor.epoch,
             "legs": [list(leg) for leg in cursor.legs],
             "finished": cursor.finished,

@@ -1,9 +1,10 @@
 """Long-lived threads that work a few steps ahead of their consumer."""
 
-from collections import deque
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+
+from yoloprep.ahead import results_ahead
 
 
 class Prefetcher:
@@ -14,21 +15,9 @@ class Prefetcher:
         self.depth = 2 * workers
 
     def results(self, work: Callable[[int], Any], steps: range) -> Generator[Any, None, None]:
-        """`work(step)` for each step, in order. Its errors are raised here. Leaving early drops the work ahead."""
         if self._threads is None:
-            yield from map(work, steps)
-            return
-        ahead: deque[Future[Any]] = deque()
-        try:
-            for step in steps:
-                ahead.append(self._threads.submit(work, step))
-                if len(ahead) > self.depth:
-                    yield ahead.popleft().result()
-            while ahead:
-                yield ahead.popleft().result()
-        finally:
-            for future in ahead:
-                future.cancel()
+            return (work(step) for step in steps)
+        return results_ahead(self._threads, work, steps, self.depth)
 
     def close(self) -> None:
         if self._threads is not None:

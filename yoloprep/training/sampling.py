@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from yoloprep.cache.catalog import Boxes
+from yoloprep.cache.tables import ranks_within
 from yoloprep.errors import UsageError
 
 
@@ -45,5 +46,4 @@ def round_at_random(factors: np.ndarray, rng: np.random.Generator) -> np.ndarray
 
 def positions_of(counts: np.ndarray) -> np.ndarray:
     """Image i's repeats are positions i, i + n, i + 2n and so on, so that each is augmented in its own way."""
-    images = np.repeat(np.arange(len(counts)), counts)
-    return images + len(counts) * (np.arange(len(images)) - (np.cumsum(counts) - counts)[images])
+    return np.repeat(np.arange(len(counts)), counts) + len(counts) * ranks_within(counts)

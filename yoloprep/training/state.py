@@ -27,9 +27,7 @@ def identity_of(dataset: ShardDataset, **loader_settings: Any) -> dict[str, Any]
         del framing["batch_size"]
     settings = {"seed": dataset.seed, **framing, **(asdict(augment) if augment else {}), **loader_settings}
     # As text, since JSON has no infinity.
-    return {"data": dataset.catalog.signature(), "augment": str(bool(augment))} | {
-        k: str(v) for k, v in settings.items()
-    }
+    return {"data": dataset.catalog.signature, "augment": str(bool(augment))} | {k: str(v) for k, v in settings.items()}
 
 
 def check_state(state: dict[str, Any], identity: dict[str, Any], dataset: ShardDataset) -> None:
@@ -38,7 +36,7 @@ def check_state(state: dict[str, Any], identity: dict[str, Any], dataset: ShardD
     remedy = "To go on regardless, call set_epoch instead of load_state_dict."
     if state["identity"]["data"] != identity["data"]:
         raise UsageError(f"This state is from different data: the images or their labels have changed. {remedy}")
-    if state["window"] and state["legs"] and not state["finished"] and state["window"][2] != dataset.catalog.layout():
+    if state["window"] and state["legs"] and not state["finished"] and state["window"][2] != dataset.catalog.layout:
         raise UsageError(
             f"This state is from the middle of a windowed epoch, and the shards have changed since. {remedy}"
         )
