@@ -1,17 +1,20 @@
 """python -m benchmarks --data FOLDER [NAME ...]. Run nothing else meanwhile."""
 
 import argparse
+import compileall
 import os
 import tempfile
 from importlib import import_module
 
+import yoloprep
 from benchmarks import peer
 from benchmarks.workspace import Workspace
 
 MODULES = {
     "loading": ["loader", "recipes", "ranks"],
-    "sweeps": ["sweep", "gil", "startup"],
-    "building": ["build", "memory"],
+    "sweeps": ["sweep", "gil"],
+    "commands": ["commands", "letterbox", "startup"],
+    "building": ["build", "builds", "memory"],
     "rebuilding": ["rebuild", "sources"],
     "clusters": ["dask", "bucket", "scale"],
     "streaming": ["encoded", "stream"],
@@ -27,6 +30,7 @@ parser.add_argument("--work", help="keep the generated datasets here, for the ne
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - HOMES.keys():
     parser.error(f"there is no benchmark called {unknown.pop()}")
+compileall.compile_dir(os.path.dirname(yoloprep.__file__), quiet=1)  # as pip does, and has done for the peer
 with tempfile.TemporaryDirectory() as scratch:
     peer.go_offline(f"{scratch}/ultralytics")
     os.environ["XDG_CACHE_HOME"] = scratch

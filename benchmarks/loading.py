@@ -14,33 +14,40 @@ from yoloprep.cores import usable_cores
 IMAGES = 1024
 
 
-def compare(title, ours, peer_dataset, batch_size=16, rounds=ROUNDS):
-    """`ours` is a loader, or several by title."""
-    ours = ours if isinstance(ours, dict) else {title: ours}
-    theirs = {workers: peer.loader(peer_dataset, batch_size, workers) for workers in (0, usable_cores())}
-    rates = in_turns(
-        {key: partial(images_per_second, endless(loader)) for key, loader in (theirs | ours).items()}, rounds
-    )
-    best = max(rates[workers] for workers in theirs)
-    for key in ours:
-        report(key, f"{rates[key]:,.0f}", f"{best:,.0f}", f"{rates[key] / best:.1f}x")
+def rates_beside(ours, peer_dataset, batch_size=16, rounds=ROUNDS):
+    """The peer's best rate, and that of each of our loaders."""
+    loaders = [*(peer.loader(peer_dataset, batch_size, workers) for workers in (0, usable_cores())), *ours]
+    timers = {at: partial(images_per_second, endless(loader)) for at, loader in enumerate(loaders)}
+    rates = list(in_turns(timers, rounds).values())
+    return max(rates[:2]), rates[2:]
+
+
+def compare(ours, peer_dataset):
+    """`ours` has loaders by title."""
+    best, rates = rates_beside(ours.values(), peer_dataset)
+    for title, rate in zip(ours, rates, strict=True):
+        report(title, f"{rate:,.0f}", f"{best:,.0f}", f"{rate / best:.1f}x")
+
+
+def stock_loader(cache, batch_size, augment):
+    dataset = yoloprep.ShardDataset(cache, augment=augment)
+    options = {"shuffle": True, "num_workers": 2, "collate_fn": dataset.collate_fn, "persistent_workers": True}
+    return DataLoader(dataset, batch_size, **options)
 
 
 def loader(workspace):
     images, cache = workspace.dataset("coco128", IMAGES) / "images", workspace.cache("coco128", IMAGES)
     heading("640 px, batch 16", "yoloprep, images/s", "Ultralytics", "ratio")
-    dataset = yoloprep.ShardDataset(cache, augment=yoloprep.Augment())
-    stock = DataLoader(dataset, 16, shuffle=True, num_workers=2, collate_fn=dataset.collate_fn, persistent_workers=True)
     ours = {
         "default augmentation": yoloprep.create_dataloader(cache, augment=yoloprep.Augment()),
-        "the same, `ShardDataset` in a DataLoader with 2 workers": stock,
+        "the same, `ShardDataset` in a DataLoader with 2 workers": stock_loader(cache, 16, yoloprep.Augment()),
     }
-    compare("", ours, peer.dataset(images, cache="ram"))
+    compare(ours, peer.dataset(images, cache="ram"))
     turned = {"degrees": 10.0, "shear": 2.0}
     ours = yoloprep.create_dataloader(cache, augment=yoloprep.Augment(**turned))
-    compare("with rotation and shear", ours, peer.dataset(images, cache="ram", **turned))
+    compare({"with rotation and shear": ours}, peer.dataset(images, cache="ram", **turned))
     ours = yoloprep.create_dataloader(cache, rect=True, pad=0.5)
-    compare("validation, rect", ours, peer.dataset(images, "val", cache="ram", rect=True))
+    compare({"validation, rect": ours}, peer.dataset(images, "val", cache="ram", rect=True))
 
 
 def recipes(workspace):
@@ -48,7 +55,7 @@ def recipes(workspace):
     heading("640 px, batch 16", "yoloprep, images/s", "Ultralytics", "ratio")
     for title, settings in {"mixup 1.0": {"mixup": 1.0}, "no mosaic": {"mosaic": 0.0}}.items():
         ours = yoloprep.create_dataloader(cache, augment=yoloprep.Augment(**settings))
-        compare(title, ours, peer.dataset(images, cache="ram", **settings))
+        compare({title: ours}, peer.dataset(images, cache="ram", **settings))
 
     default, v4 = yoloprep.Augment(), yoloprep.Augment.preset("v4")
     options = {

@@ -1,30 +1,15 @@
-"""The loader away from its usual settings, its share of the GIL, and how soon things start."""
+"""The loader away from its usual settings, and its share of the GIL."""
 
-import shutil
-import statistics
 import time
 from functools import partial
-from pathlib import Path
 from unittest import mock
-
-import numpy as np
 
 import yoloprep
 from benchmarks import peer
 from benchmarks.clusters import tiny_images
-from benchmarks.harness import command_seconds, endless, heading, images_per_second, in_turns, python, report
-from benchmarks.loading import compare
+from benchmarks.harness import endless, heading, images_per_second, in_turns, report
+from benchmarks.loading import rates_beside, stock_loader
 from yoloprep.training import painter
-
-
-def with_boxes(workspace, count):
-    """COCO's images, with that many random boxes each. The first has one, since a dataset needs a label."""
-    root, rng = workspace.empty(f"boxes-{count}"), np.random.default_rng(0)
-    workspace.add_copies("coco128", root, range(256))
-    for number in range(256):
-        rows = rng.uniform([0, 0.1, 0.1, 0.02, 0.02], [0, 0.9, 0.9, 0.2, 0.2], (max(count, int(number == 0)), 5))
-        np.savetxt(root / f"labels/{number:07}.txt", rows, "%.4g")
-    return root
 
 
 def sweep(workspace):
@@ -36,17 +21,22 @@ def sweep(workspace):
         ("batch 128, 320 px", coco, 320, 128),
         ("12 MP photos", workspace.dataset("phone-photos", 80), 640, 16),
         ("32 px sources at 320 px", tiny_images(workspace, 100), 320, 16),
-        ("no boxes", with_boxes(workspace, 0), 640, 16),
-        ("500 boxes an image", with_boxes(workspace, 500), 640, 16),
+        ("no boxes", workspace.with_boxes(0, 256), 640, 16),
+        ("500 boxes an image", workspace.with_boxes(500, 256), 640, 16),
         ("polygons, with rotation", workspace.dataset("coco128-seg", 256), 640, 16),
+        ("100,000 small crops at 160 px, batch 64", workspace.crops(100_000), 160, 64),
     ]
-    heading("default augmentation; 640 px and batch 16 unless said", "yoloprep, images/s", "Ultralytics", "ratio")
+    heading("640 px and batch 16 unless said", "Ultralytics, images/s", "the loader", "a DataLoader with 2 workers")
     for title, root, size, batch_size in cases:
         settings = {"degrees": 10.0} if "rotation" in title else {}
         yoloprep.build(root, cache := workspace.empty("sweep"), img_size=size)
-        ours = yoloprep.create_dataloader(cache, batch_size=batch_size, augment=yoloprep.Augment(**settings))
+        augment = yoloprep.Augment(**settings)
+        ours = yoloprep.create_dataloader(cache, batch_size=batch_size, augment=augment)
+        yoloprep.verify_cache(cache)  # reads it into memory, where the peer's cache is too
         theirs = peer.dataset(root / "images", img_size=size, batch_size=batch_size, cache="ram", **settings)
-        compare(title, ours, theirs, batch_size, rounds=1)
+        best, rates = rates_beside([ours, stock_loader(cache, batch_size, augment)], theirs, batch_size, rounds=1)
+        report(title, f"{best:,.0f}", *(f"{rate:,.0f}, {rate / best:.1f}x" for rate in rates))
+    workspace.empty("sweep")
 
 
 def share_holding_the_gil(loader):
@@ -104,30 +94,3 @@ def gil(workspace):
     heading("the loader", "images/s", "share")
     for title, rate in rates.items():
         report(title, f"{rate:,.0f}", f"{rate / rates['alone']:.0%}")
-
-
-FIRST_BATCH = """
-import sys, time, torch
-sys.path.insert(0, sys.argv[2])
-started = time.perf_counter()
-import yoloprep
-next(iter(yoloprep.create_dataloader(sys.argv[1], augment=yoloprep.Augment())))
-print(time.perf_counter() - started)
-"""
-
-
-def startup(workspace):
-    cache, site = workspace.cache("coco128", 1024), workspace.empty("site")
-    heading("command, on 1,024 COCO images", "time")
-    for command in (["--help"], ["info", cache], ["verify", cache], ["clean", cache], ["anchors", cache]):
-        report(f"`{command[0]}`", f"{statistics.median(command_seconds(*command) for _ in range(3)):.2f} s")
-    for command, name in (("report", "out.html"), ("preview", "out.png"), ("split", "out"), ("export", "out")):
-        report(f"`{command}`", f"{command_seconds(command, cache, '-o', workspace.empty(name)):.2f} s")
-
-    # Nobody, root included, can write to a __pycache__ that is a file.
-    shutil.copytree(Path(yoloprep.__file__).parent, site / "yoloprep", ignore=shutil.ignore_patterns("__pycache__"))
-    for package in list(site.rglob("__init__.py")):
-        (package.parent / "__pycache__").touch()
-    times = [float(python("-c", FIRST_BATCH, cache, site)[0]) for _ in range(4)]
-    report("the first batch after importing torch, from a read-only install", f"{statistics.median(times[1:]):.2f} s")
-    report("the same the very first time, compiling", f"{times[0]:.1f} s")

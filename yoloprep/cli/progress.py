@@ -29,9 +29,7 @@ class ProgressBars(Monitor):
     def expect(self, stage: str, count: int) -> None:
         if stage not in self._tasks:
             self._tasks[stage] = self._bars.add_task("")
-        self._bars.update(
-            self._tasks[stage], total=count, description=f"Verifying {stage}"
-        )
+        self._bars.update(self._tasks[stage], total=count, description=f"Verifying {stage}")
 
     def advance(self, stage: str, count: int = 1) -> None:
         """It is called for every file, so it only counts until an update is due."""
