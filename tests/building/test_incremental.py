@@ -19,11 +19,11 @@ class Project:
         self.data, self.cache, self.root = root / "data", root / "cache", root
         write(self.data, plain_files(8, "train") | plain_files(2, "val", 8))
         self.calls = []
-        for module, name in ((pixels, "verify_image"), (labels, "parse_yolo")):
-            real = getattr(module, name)
-            monkeypatch.setattr(
-                module, name, lambda *arguments, name=name, real=real: self.calls.append(name) or real(*arguments)
-            )
+        verify, parse = pixels.verify_image, labels.parse_yolo
+        monkeypatch.setattr(pixels, "verify_image", lambda *given: self.calls.append("verify_image") or verify(*given))
+        monkeypatch.setattr(
+            labels, "parse_yolo", lambda texts, kpt: self.calls.extend(["parse_yolo"] * len(texts)) or parse(texts, kpt)
+        )
 
     def build(self, files=None, **settings):
         write(self.data, files or {})

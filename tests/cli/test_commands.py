@@ -120,6 +120,13 @@ def test_runaway_images_and_labels_are_refused_under_caps_on_memory_and_time(tmp
     }
 
 
+def test_a_large_file_that_is_no_label_is_refused_under_the_same_caps(tmp_path):
+    write(tmp_path, plain_files(3) | {"labels/0.txt": ROW + "0\n" * 30_000_000, "labels/1.txt": "\n" * 2**21 + ROW})
+    result = json.loads(check_under_caps(tmp_path).stdout)
+    assert result["findings"] == {"label-malformed": 1} and result["examples"]["label-malformed"]["line"] == 2
+    assert result["splits"]["train"]["boxes"] == 2
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [

@@ -6,14 +6,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from yoloprep.findings import CAUSES, rejects
+from yoloprep.verify import yolo_text
 from yoloprep.verify.box_list import parse_box_list
 from yoloprep.verify.boxes import repair_boxes
 from yoloprep.verify.coco_json import parse_coco
+from yoloprep.verify.labels import Labels, Object
 from yoloprep.verify.voc_xml import parse_voc
-from yoloprep.verify.yolo_text import parse_yolo
 
 CLEAN = "1 0.5 0.25 0.5 0.125\n0 0.75 0.5 0.25 0.001\n"
 EXPECTED = [(1, 0.25, 0.1875, 0.75, 0.3125), (0, 0.625, 0.4995, 0.875, 0.5005)]
+
+
+def parse_yolo(data, kpt_shape=None):
+    """Between other files, which must make no difference."""
+    objects, findings = yolo_text.parse_yolo([b"", b"x\n" + CLEAN.encode(), data, CLEAN.encode()], kpt_shape)
+    assert [len(objects[at]) for at in (0, 1, 3)] == [0, 0, 2] and [len(findings[at]) for at in (0, 1, 3)] == [0, 1, 0]
+    return Labels([Object(**each) for each in objects[2].as_py()], findings[2])
 
 
 def boxes(labels):
@@ -80,8 +88,8 @@ def test_boxes_polygons_and_oriented_boxes_in_one_file():
 
 
 def test_keypoints_get_a_visibility():
-    assert parse_yolo(b"0 0.5 0.5 0.5 0.5 0.4 0.6 0 0", (2, 2)).objects[0].keypoints == [0.4, 0.6, 2, 0, 0, 0]
-    assert parse_yolo(b"0 0.5 0.5 0.5 0.5 0.4 0.6 1", (1, 3)).objects[0].keypoints == [0.4, 0.6, 1]
+    assert parse_yolo(b"0 0.5 0.5 0.5 0.5 0.25 0.75 0 0", (2, 2)).objects[0].keypoints == [0.25, 0.75, 2, 0, 0, 0]
+    assert parse_yolo(b"0 0.5 0.5 0.5 0.5 0.25 0.75 1", (1, 3)).objects[0].keypoints == [0.25, 0.75, 1]
     assert "kpt_shape needs 11" in parse_yolo(b"0 0.5 0.5 0.5 0.5 0.4 0.6 1", (2, 3)).findings[0].before
 
 
@@ -114,6 +122,17 @@ def assert_clean_or_refused(labels):
 )
 def test_any_bytes_give_clean_labels_or_a_finding(data, kpt_shape):
     assert_clean_or_refused(parse_yolo(data, kpt_shape))
+
+
+@given(
+    st.lists(st.lists(st.floats(-1e30, 1e30), min_size=4, max_size=4), max_size=5), st.sampled_from(["", ".25f", "e"])
+)
+def test_numbers_are_read_as_python_reads_them(rows, spelling):
+    texts = [[format(value, spelling) for value in row] for row in rows]
+    labels = parse_yolo("\n\n".join(" ".join(["7", *row]) for row in texts).encode())
+    numbers = [map(float, row) for row in texts]
+    assert boxes(labels) == [(7, x - w / 2, y - h / 2, x + w / 2, y + h / 2) for x, y, w, h in numbers]
+    assert [each.line for each in labels.objects] == list(range(1, 2 * len(rows), 2))
 
 
 @settings(max_examples=300)

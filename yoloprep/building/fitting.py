@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from yoloprep.building.objects import Objects, box_text
-from yoloprep.cache.tables import starts_of
 from yoloprep.findings import Finding
 from yoloprep.geometry.orientation import upright_boxes, upright_points
+from yoloprep.ragged import lists_of, starts_of
 from yoloprep.verify.boxes import repair_boxes
 
 
@@ -77,8 +77,8 @@ def _same_shape(first_wh: np.ndarray, second_wh: np.ndarray) -> bool:
 
 
 def _fit_points(lists: pa.Array, per_point: int, units_wh: np.ndarray, turns: np.ndarray) -> pa.Array:
-    starts = starts_of(lists)
+    lengths = np.diff(starts_of(lists))
     points = np.array(lists.flatten()).reshape(-1, per_point)
-    owners = np.repeat(np.arange(len(lists)), np.diff(starts) // per_point)
+    owners = np.repeat(np.arange(len(lists)), lengths // per_point)
     points[:, :2] = upright_points(points[:, :2] / units_wh[owners], turns[owners])
-    return pa.ListArray.from_arrays(starts.astype(np.int32), points.ravel())
+    return lists_of(points.ravel(), lengths)

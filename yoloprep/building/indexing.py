@@ -16,10 +16,11 @@ from yoloprep.building.spill import restore
 from yoloprep.building.tally import Tally
 from yoloprep.cache.manifest import StoredFile
 from yoloprep.cache.shards import stored_shard
-from yoloprep.cache.tables import FINDINGS, INDEX, starts_from, write_table
+from yoloprep.cache.tables import FINDINGS, INDEX, write_table
 from yoloprep.errors import CacheError
 from yoloprep.findings import CAUSES, Finding
 from yoloprep.insight.duplicates import Hashes
+from yoloprep.ragged import lists_of
 
 
 @dataclass(frozen=True)
@@ -90,14 +91,14 @@ def write_index(part: Part, job: Job) -> IndexedPart:
 
 def _index_table(objects: Objects, fitted: Fitted) -> pa.Table:
     part, kept = objects.part, fitted.kept
-    starts = starts_from(np.bincount(objects.rows[kept], minlength=len(part.samples))).astype(np.int32)
+    counts = np.bincount(objects.rows[kept], minlength=len(part.samples))
     by_object = {
         "classes": objects.classes[kept],
         "boxes_xyxy": pa.FixedSizeListArray.from_arrays(fitted.boxes_xyxy[kept].ravel(), 4),
         "polygons": fitted.polygons.filter(kept),
         "keypoints": fitted.keypoints.filter(kept),
     }
-    columns = {name: pa.ListArray.from_arrays(starts, values) for name, values in by_object.items()}
+    columns = {name: lists_of(values, counts) for name, values in by_object.items()}
     columns |= {
         "split": pa.repeat(part.split, len(part.samples)),
         "path": objects.paths,

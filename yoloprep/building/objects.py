@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from yoloprep.building.classes import DROPPED, UNKNOWN, ClassMap
 from yoloprep.building.parts import Part
-from yoloprep.cache.tables import starts_of
 from yoloprep.findings import Finding, rejects
+from yoloprep.ragged import first_of_each, starts_of
 from yoloprep.settings import Settings
 
 # Normalised labels stray a little past 0..1, never this far.
@@ -33,7 +33,7 @@ class Objects:
         self.rejected = np.zeros(len(lists), bool)
         self.adopt_findings("labels.findings", self.label_paths)
         self._check_units()
-        unknown = self.first_in_each_sample(self.classes == UNKNOWN)
+        unknown = first_of_each(self.rows, self.classes == UNKNOWN)
         self.report("class-unknown", unknown, map(self._class_text, unknown))
         dropped = np.flatnonzero(self.classes == DROPPED)
         self.report("box-remapped-away", dropped, map(self._class_text, dropped))
@@ -66,10 +66,6 @@ class Objects:
         for row, line, old, new in zip(self.rows[objects], lines, before, after or [None] * len(lines), strict=True):
             self.add(row, Finding(code, old, new, line))
 
-    def first_in_each_sample(self, mask: np.ndarray) -> np.ndarray:
-        objects = np.flatnonzero(mask)
-        return objects[np.unique(self.rows[objects], return_index=True)[1]]
-
     def _class_text(self, index: np.integer) -> str:
         name = self.fields.field("class_name")[index].as_py()
         return f"class {self.fields.field('class_id')[index].as_py() if name is None else name}"
@@ -78,10 +74,10 @@ class Objects:
         sides = self.boxes_xyxy[:, 2:] - self.boxes_xyxy[:, :2]
         large = (sides > LARGEST_SIDE).any(axis=1) | (np.abs(self.boxes_xyxy) > FARTHEST_EDGE).any(axis=1)
         in_pixels = self.in_pixels[self.rows]
-        too_large = self.first_in_each_sample(large & ~in_pixels)
+        too_large = first_of_each(self.rows, large & ~in_pixels)
         self.report("label-in-pixels", too_large, map(box_text, self.boxes_xyxy[too_large]))
         any_large = np.bincount(self.rows, large, len(self.in_pixels)) > 0
-        too_small = self.first_in_each_sample(in_pixels & ~any_large[self.rows] & (sides > 0).all(axis=1))
+        too_small = first_of_each(self.rows, in_pixels & ~any_large[self.rows] & (sides > 0).all(axis=1))
         self.report("label-not-in-pixels", too_small, map(box_text, self.boxes_xyxy[too_small]))
 
 

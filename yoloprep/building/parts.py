@@ -8,24 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from yoloprep.findings import Finding
+from yoloprep.verify.labels import OBJECT
 
 Item = TypeVar("Item")
 
 _FINDINGS = pa.list_(
     pa.struct([("code", pa.string()), ("before", pa.string()), ("after", pa.string()), ("line", pa.int64())])
-)
-
-# As verify.labels.Object.
-OBJECT = pa.struct(
-    [
-        ("line", pa.int64()),
-        ("class_id", pa.int64()),
-        ("class_name", pa.string()),
-        *((corner, pa.float64()) for corner in ("x1", "y1", "x2", "y2")),
-        ("polygon", pa.list_(pa.float32())),
-        ("keypoints", pa.list_(pa.float32())),
-        ("could_be_pose", pa.bool_()),
-    ]
 )
 
 # As verify.labels.Labels, and the checksum of the bytes. It follows from those bytes and `kpt_shape` alone.

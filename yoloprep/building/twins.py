@@ -8,9 +8,10 @@ import pyarrow as pa
 from yoloprep.building.indexing import findings_table
 from yoloprep.building.job import Job
 from yoloprep.building.rect import IndexedDataset
-from yoloprep.cache.tables import decode_table, starts_from, write_table
+from yoloprep.cache.tables import decode_table, write_table
 from yoloprep.findings import Finding
 from yoloprep.insight.duplicates import Hashes, find_twins
+from yoloprep.ragged import starts_from
 from yoloprep.storage import files
 
 

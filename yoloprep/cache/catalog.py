@@ -10,8 +10,9 @@ import pyarrow as pa
 import xxhash
 
 from yoloprep.cache.manifest import Manifest
-from yoloprep.cache.tables import INDEX, read_table, starts_from, starts_of
+from yoloprep.cache.tables import INDEX, read_table
 from yoloprep.errors import UsageError
+from yoloprep.ragged import starts_from, starts_of
 
 READING_THREADS = 8
 COLUMNS = [name for name in INDEX.names if name not in ("split", "label_path", "perceptual_hash", "keypoints")]

@@ -2,7 +2,6 @@
 
 import os
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -83,18 +82,3 @@ def read_findings(cache: str, manifest: Manifest) -> pa.Table:
 
 def damaged(cache: str, name: str, reason: str | None) -> CacheError:
     return CacheError(f"{os.path.join(cache, name)} is damaged: {reason}. Run yoloprep build again to mend the cache.")
-
-
-def starts_of(lists: pa.Array) -> np.ndarray:
-    """Where each list starts among the flattened values, and where the last one ends."""
-    return starts_from(lists.value_lengths().fill_null(0).to_numpy())
-
-
-def starts_from(lengths: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-
-
-def ranks_within(lengths: np.ndarray) -> np.ndarray:
-    """For each of the flattened values, its place in its own list."""
-    starts = starts_from(lengths)
-    return np.arange(starts[-1]) - np.repeat(starts[:-1], lengths)

@@ -69,18 +69,18 @@ def export(
             pixels = _decoded(source) if source else opened.pixels(row)
             for at in objects:
                 crop = _encoded(square_crop(pixels, row["boxes_xyxy"][at], row["original_width"]))
-                files.put(f"{folder}/{row['split']}/{folders[row['classes'][at]]}/{stem}_{at}.jpg", crop)
+                files.create(f"{folder}/{row['split']}/{folders[row['classes'][at]]}/{stem}_{at}.jpg", crop)
         else:
             suffix, data = _as_common_file(source) if source else (".jpg", _encoded(opened.pixels(row)))
-            files.put(f"{folder}/images/{row['split']}/{stem}{suffix}", data)
-            text = "".join(
-                f"{numbers[row['classes'][at]]} {_coordinates(row, at, shapes, kpt_shape)}\n" for at in objects
-            )
-            files.put(f"{folder}/labels/{row['split']}/{stem}.txt", text.encode())
+            files.create(f"{folder}/images/{row['split']}/{stem}{suffix}", data)
+            values = _coordinates(row, shapes, kpt_shape)
+            text = "".join(_label_row(numbers[row["classes"][at]], values[at]) for at in objects)
+            files.create(f"{folder}/labels/{row['split']}/{stem}.txt", text.encode())
         return Counter(images=1, boxes=len(objects), from_cache=int(source is None))
 
     stems = unique_names(PurePath(path.replace("\\", "_")).stem for path in index["path"].to_pylist())
     totals = Counter[str]()
+    index = index if shapes else index.drop_columns(["polygons", "keypoints"])
     with explained(), quiet_decoders(), ThreadPoolExecutor(2 * usable_cores()) as threads:
         for batch in index.to_batches(256):
             for counts in threads.map(write, batch.to_pylist(), stems):
@@ -155,13 +155,19 @@ def _encoded(pixels: np.ndarray) -> bytes:
     return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), QUALITY, colorsubsampling="444"))
 
 
-def _coordinates(row: Row, at: int, shapes: bool, kpt_shape: list[int] | None) -> str:
-    box = np.array(row["boxes_xyxy"][at])
-    values = centres_of(box[None])[0]
-    if kpt_shape:
-        points = np.array(row["keypoints"][at] or [0.0] * 3 * kpt_shape[0]).reshape(-1, 3)
-        points[((points[:, :2] < 0) | (points[:, :2] > 1)).any(axis=1)] = 0
-        values = np.append(values, points[:, : kpt_shape[1]])
-    elif shapes and row["polygons"][at]:
-        values = np.clip(np.reshape(row["polygons"][at], (-1, 2)), box[:2], box[2:]).ravel()
-    return " ".join(f"{value:.8g}" for value in values)
+def _coordinates(row: Row, shapes: bool, kpt_shape: list[int] | None) -> list[list[float]]:
+    """For each object, the numbers after its class."""
+    boxes_xyxy = np.reshape(row["boxes_xyxy"], (-1, 4))
+    values: list[list[float]] = centres_of(boxes_xyxy).tolist()
+    for at, box in enumerate(boxes_xyxy if shapes else ()):
+        if kpt_shape:
+            points = np.array(row["keypoints"][at] or [0.0] * 3 * kpt_shape[0]).reshape(-1, 3)
+            points[((points[:, :2] < 0) | (points[:, :2] > 1)).any(axis=1)] = 0
+            values[at] += points[:, : kpt_shape[1]].ravel().tolist()
+        elif row["polygons"][at]:
+            values[at] = np.clip(np.reshape(row["polygons"][at], (-1, 2)), box[:2], box[2:]).ravel().tolist()
+    return values
+
+
+def _label_row(kind: int, values: list[float]) -> str:
+    return ("%d" + " %.8g" * len(values) + "\n") % (kind, *values)

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from yoloprep.cache.manifest import is_cache
-from yoloprep.cache.tables import starts_of
 from yoloprep.errors import DataError, UsageError, explained, require_whole
 from yoloprep.insight.duplicates import Hashes, find_twins
 from yoloprep.insight.outputs import require_new_folder, require_outside_source, write_data_yaml
 from yoloprep.insight.reading import OpenCache
 from yoloprep.jobs import checked_into_scratch
+from yoloprep.ragged import starts_of
 from yoloprep.settings import count_or_share
 from yoloprep.sources.dataset import SPLITS
 from yoloprep.storage import files

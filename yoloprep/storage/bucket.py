@@ -1,6 +1,7 @@
 """gs:// and s3://, through pyarrow. Credentials and endpoints come from the standard variables and files alone."""
 
 import errno
+import io
 import os
 import random
 import shutil
@@ -144,6 +145,10 @@ def upload(source: BinaryIO, url: str) -> None:
     _retried(staged, attempt)
     _retried(url, lambda system, path: system.copy_file(staged.partition("://")[2], path))
     return remove(staged)
+
+
+def create(url: str, data: bytes) -> None:
+    upload(io.BytesIO(data), url)
 
 
 class NewFile:

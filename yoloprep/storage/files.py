@@ -105,6 +105,11 @@ def put(path: str, data: bytes | memoryview) -> None:
         file.publish(name)
 
 
+def create(path: str, data: bytes) -> None:
+    """One of many new files. As with cp, nothing waits for the disk."""
+    _backend(path).create(path, data)
+
+
 def sync_folder(folder: str) -> None:
     """Put a local folder's entries on the disk, so that the names in it survive a power cut."""
     if not is_remote(folder):

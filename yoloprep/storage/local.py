@@ -49,6 +49,13 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
+def create(path: str, data: bytes) -> None:
+    if not os.path.isdir(folder := os.path.dirname(path)):
+        os.makedirs(folder, exist_ok=True)
+    with open(path, "xb") as file:
+        file.write(data)
+
+
 class NewFile:
     def __init__(self, folder: str) -> None:
         os.makedirs(folder, exist_ok=True)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from yoloprep.cache.tables import ranks_within
 from yoloprep.errors import UsageError
 from yoloprep.geometry.boxes import corners_of
+from yoloprep.ragged import ranks_within
 from yoloprep.training.batches import Batch, Sample, collate
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from yoloprep.cache.catalog import Boxes
-from yoloprep.cache.tables import ranks_within
 from yoloprep.errors import UsageError
+from yoloprep.ragged import ranks_within
 
 
 def image_weights(boxes: Boxes, class_count: int, class_maps: Sequence[float] | None) -> np.ndarray:

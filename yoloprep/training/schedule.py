@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from yoloprep.augment.layout import Frame, Partners
-from yoloprep.cache.tables import starts_from
 from yoloprep.errors import UsageError
+from yoloprep.ragged import starts_from
 from yoloprep.training import order, sampling, window
 from yoloprep.training.budgets import SHARDS_AHEAD
 from yoloprep.training.dataset import ShardDataset

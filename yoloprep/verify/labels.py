@@ -1,6 +1,8 @@
 """Labels as their file states them, whatever its format. Nothing here depends on the image or on the class names."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
+
+import pyarrow as pa
 
 from yoloprep.findings import Finding
 
@@ -26,6 +28,20 @@ class Object(NamedTuple):
         return cls(line, class_id, class_name, min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2), [], [])
 
 
+# The same, as Arrow holds it.
+OBJECT = pa.struct(
+    [
+        ("line", pa.int64()),
+        ("class_id", pa.int64()),
+        ("class_name", pa.string()),
+        *((corner, pa.float64()) for corner in ("x1", "y1", "x2", "y2")),
+        ("polygon", pa.list_(pa.float32())),
+        ("keypoints", pa.list_(pa.float32())),
+        ("could_be_pose", pa.bool_()),
+    ]
+)
+
+
 class Labels(NamedTuple):
     objects: list[Object]
     findings: list[Finding]
@@ -34,8 +50,9 @@ class Labels(NamedTuple):
     stated_height: float = 0.0
 
 
-def is_class_number(value: float) -> bool:
-    return 0 <= value < 2**31 and value.is_integer()
+def is_class_number(value: Any) -> Any:
+    """Of a float, or of each in an array."""
+    return (value >= 0) & (value < 2**31) & (value % 1 == 0)
 
 
 def refused(code: str, before: str | None = None, line: int | None = None, after: str | None = None) -> Labels:

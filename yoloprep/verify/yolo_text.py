@@ -1,92 +1,120 @@
-"""YOLO label files: a row per box, polygon, oriented box or pose."""
+"""YOLO label files: a row per box, polygon, oriented box or pose. Many files are parsed at once, as arrays."""
 
-import io
-import math
-import re
+from collections.abc import Sequence
 
-from yoloprep.findings import Finding
+import numpy as np
+import pyarrow as pa
+
+from yoloprep.findings import Finding, rejects
+from yoloprep.ragged import first_of_each, lists_of, ranks_within, starts_from
 from yoloprep.storage.encoding import decode_text
 from yoloprep.text import excerpt
-from yoloprep.verify.labels import Labels, Object, is_class_number, refused
+from yoloprep.verify.labels import OBJECT, is_class_number
+from yoloprep.verify.number_rows import NumberRows
 
 KptShape = tuple[int, int] | None
-
-_QUOTED_DECIMAL_COMMA = re.compile(r'"(-?\d+),(\d+)"')
-_ALL_COMMAS = re.compile(r"\s*\d+(,[01],\d+){4}\s*")  # commas both between the numbers and in them
-_AS_SPACE = str.maketrans(dict.fromkeys(";\"'\ufeff\u200b\x1a", " ") | {"\u2212": "-"})
+Parsed = tuple[pa.Array, list[list[Finding]]]  # by file: its objects, and its findings
+BOX_COLUMNS, START_CHARACTERS = 5, 2**16
 
 
-def parse_yolo(data: bytes, kpt_shape: KptShape = None) -> Labels:
-    """One bad row refuses the whole file: without it, an object would be taught as background."""
-    objects: list[Object] = []
-    findings: list[Finding] = []
-    for line, row in enumerate(io.StringIO(decode_text(data), newline=None), 1):
-        try:
-            values = _numbers(row)
-        except ValueError:
-            return refused("label-malformed", excerpt(row.strip()), line)
-        if not values:
-            continue
-        if not is_class_number(values[0]):
-            return refused("class-invalid", excerpt(row.strip()), line)
-        pose_columns = 5 + kpt_shape[0] * kpt_shape[1] if kpt_shape else 5
-        if len(values) in (6, pose_columns + 1) and 0 <= values[-1] <= 1:
-            confidence = values.pop()
-            if not findings:
-                findings.append(Finding("label-confidence", f"{confidence:g}", line=line))
-        if len(values) in (5, pose_columns):
-            objects.append(_box(line, values, kpt_shape))
-        elif kpt_shape:
-            return refused("label-malformed", f"{len(values)} columns, where kpt_shape needs {pose_columns}", line)
-        elif len(values) >= 7 and len(values) % 2:
-            objects.append(_polygon(line, values))
-        elif _has_visibilities(values):
-            return refused("label-needs-kpt-shape", f"{len(values)} columns", line, f"{len(values[5:]) // 3},3")
-        else:
-            return refused("label-malformed", f"{len(values)} columns: {excerpt(row.strip())}", line)
-    return Labels(objects, findings)
+def parse_yolo(files: Sequence[bytes], kpt_shape: KptShape = None) -> Parsed:
+    """One bad row refuses its whole file: without it, an object would be taught as background."""
+    return _parse([_decisive_part(decode_text(data), kpt_shape) for data in files], kpt_shape)
 
 
-def _numbers(row: str) -> list[float]:
-    if '"' in row:
-        row = _QUOTED_DECIMAL_COMMA.sub(r"\1.\2", row)
-    if "." not in row and _ALL_COMMAS.fullmatch(row):
-        row = re.sub(r",(\d),", r" \1.", row)
-    fields = row.translate(_AS_SPACE).split()
-    if "," in row:
-        # With five fields or more the row has another separator, so a comma inside a field is a decimal comma.
-        fields = [field for field in (field.strip(",") for field in fields) if field]
-        fields = [field.replace(",", ".") for field in fields] if len(fields) >= 5 else ",".join(fields).split(",")
-    values = [] if fields == [""] else list(map(float, fields))
-    if "_" in row or not math.isfinite(sum(values)):
-        raise ValueError(row)
-    return values
+def _decisive_part(text: str, kpt_shape: KptShape) -> str:
+    """A large file that is no label shows it in its first rows, and the rest would take gigabytes as arrays."""
+    if len(text) > 16 * START_CHARACTERS:
+        start = text[:START_CHARACTERS].rpartition("\n")[0]
+        if any(rejects(finding.code) for finding in _parse([start], kpt_shape)[1][0]):
+            return start
+    return text
 
 
-def _box(line: int, values: list[float], kpt_shape: KptShape) -> Object:
-    label, x, y, width, height, *keypoints = values
-    if kpt_shape and kpt_shape[1] == 2:
-        points = zip(keypoints[::2], keypoints[1::2], strict=True)
-        keypoints = [value for u, v in points for value in (u, v, 2.0 if min(u, v) >= 0 and (u or v) else 0.0)]
-    return Object(line, int(label), None, x - width / 2, y - height / 2, x + width / 2, y + height / 2, [], keypoints)
+@np.errstate(over="ignore", invalid="ignore")
+def _parse(files: Sequence[str], kpt_shape: KptShape) -> Parsed:
+    rows, pose_columns = NumberRows(files), BOX_COLUMNS + (kpt_shape[0] * kpt_shape[1] if kpt_shape else 0)
+    last = rows.values[rows.starts + rows.counts - 1]
+    has_confidence = np.isin(rows.counts, (BOX_COLUMNS + 1, pose_columns + 1)) & (last >= 0) & (last <= 1)
+    counts = rows.counts - has_confidence
+    is_box = np.isin(counts, (BOX_COLUMNS, pose_columns))
+    is_polygon = (counts >= 7) & (counts % 2 == 1) & (not kpt_shape)
+    is_bad = ~is_class_number(rows.values[rows.starts]) | ~(is_box | is_polygon)
+
+    findings: list[list[Finding]] = [[] for _ in files]
+    for row in first_of_each(rows.files, has_confidence):
+        findings[rows.files[row]] = [Finding("label-confidence", f"{last[row]:g}", line=int(rows.lines[row]))]
+    for row in first_of_each(rows.files, is_bad):
+        refusal = _refusal(rows.values[rows.starts[row] :][: counts[row]], rows.text(row), kpt_shape and pose_columns)
+        findings[rows.files[row]] = [refusal._replace(line=int(rows.lines[row]))]
+    kept = ~np.isin(rows.files, rows.files[is_bad])
+    objects = _objects(rows.values, rows.starts[kept], counts[kept], rows.lines[kept], kpt_shape)
+    return lists_of(objects, np.bincount(rows.files[kept], minlength=len(files))), findings
 
 
-def _polygon(line: int, values: list[float]) -> Object:
-    xs, ys = values[1::2], values[2::2]
-    could_be_pose = _has_visibilities(values) or _is_box_around_points(xs, ys)
-    return Object(line, int(values[0]), None, min(xs), min(ys), max(xs), max(ys), values[1:], [], could_be_pose)
+def _refusal(values: np.ndarray, text: str, pose_columns: int | None) -> Finding:
+    count = len(values)
+    if np.isnan(values[0]):
+        return Finding("label-malformed", excerpt(text))
+    if not is_class_number(values[0]):
+        return Finding("class-invalid", excerpt(text))
+    if pose_columns:
+        return Finding("label-malformed", f"{count} columns, where kpt_shape needs {pose_columns}")
+    if count > BOX_COLUMNS and _have_visibilities(values[1:], np.array([count - 1]))[0]:
+        return Finding("label-needs-kpt-shape", f"{count} columns", f"{(count - BOX_COLUMNS) // 3},3")
+    return Finding("label-malformed", f"{count} columns: {excerpt(text)}")
 
 
-def _has_visibilities(values: list[float]) -> bool:
-    flags = values[7::3]
-    return len(values) >= 8 and len(values) % 3 == 2 and min(values[3:5]) > 0 and all(f in (0, 1, 2) for f in flags)
+def _objects(
+    values: np.ndarray, starts: np.ndarray, counts: np.ndarray, lines: np.ndarray, kpt_shape: KptShape
+) -> pa.Array:
+    """Of good rows. Those longer than a box are poses if there is a `kpt_shape`, and else polygons."""
 
+    def columns_from(first: int, chosen: np.ndarray) -> np.ndarray:
+        lengths = counts[chosen] - first
+        return np.asarray(values[np.repeat(starts[chosen] + first, lengths) + ranks_within(lengths)])
 
-def _is_box_around_points(xs: list[float], ys: list[float]) -> bool:
-    """Whether the first two points, read as a centre and a size, are a box in the image that holds the others."""
-    if len(xs) == 4 and abs(xs[0] + xs[2] - xs[1] - xs[3]) + abs(ys[0] + ys[2] - ys[1] - ys[3]) < 0.01:
-        return False  # an oriented box
-    return all(
-        size / 2 - 0.02 <= centre <= 1.02 - size / 2 and all(abs(p - centre) <= 0.55 * size for p in points if p > 0)
-        for centre, size, *points in (xs, ys)
+    is_polygon, is_pose = (counts > BOX_COLUMNS) & (not kpt_shape), (counts > BOX_COLUMNS) & bool(kpt_shape)
+    centres, sizes = values[starts[:, None] + [1, 2]], values[starts[:, None] + [3, 4]]
+    lows, highs, could_be_pose = centres - sizes / 2, centres + sizes / 2, np.zeros(len(starts), bool)
+
+    outlines, lengths = columns_from(1, is_polygon), counts[is_polygon] - 1
+    points_xy, first_points = outlines.reshape(-1, 2), starts_from(lengths // 2)[:-1]
+    lows[is_polygon] = np.minimum.reduceat(points_xy, first_points)
+    highs[is_polygon] = np.maximum.reduceat(points_xy, first_points)
+    could_be_pose[is_polygon] = _have_visibilities(outlines, lengths) | _are_boxes_around(points_xy, lengths // 2)
+
+    count, dimensions = kpt_shape or (0, 3)
+    keypoints = columns_from(BOX_COLUMNS, is_pose).reshape(-1, dimensions)
+    if dimensions == 2:
+        keypoints = np.column_stack([keypoints, 2.0 * ((keypoints >= 0).all(axis=1) & keypoints.any(axis=1))])
+    columns = (
+        lines,
+        values[starts].astype(np.int64),
+        pa.nulls(len(starts), pa.string()),
+        *lows.T,
+        *highs.T,
+        lists_of(outlines.astype(np.float32), is_polygon * (counts - 1)),
+        lists_of(keypoints.astype(np.float32).ravel(), is_pose * 3 * count),
+        could_be_pose,
     )
+    return pa.StructArray.from_arrays(columns, fields=list(OBJECT))
+
+
+def _have_visibilities(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """By row, without its class: whether it reads as a box, then threes that each end in 0, 1 or 2."""
+    columns, starts = ranks_within(lengths), starts_from(lengths)[:-1]
+    flags_fit = np.logical_and.reduceat((columns < 6) | (columns % 3 != 0) | np.isin(values, (0, 1, 2)), starts)
+    return np.asarray(flags_fit & (lengths % 3 == 1) & (values[starts + 2] > 0) & (values[starts + 3] > 0))
+
+
+def _are_boxes_around(points_xy: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """By polygon: whether its first two points, as a centre and a size, are a box in the image that holds the rest."""
+    starts = starts_from(lengths)[:-1]
+    centres, sizes = points_xy[starts], points_xy[starts + 1]
+    in_image = (sizes / 2 - 0.02 <= centres) & (centres <= 1.02 - sizes / 2)
+    near = np.abs(points_xy - centres.repeat(lengths, axis=0)) <= 0.55 * sizes.repeat(lengths, axis=0)
+    held = np.logical_and.reduceat(near | (points_xy <= 0) | (ranks_within(lengths) < 2)[:, None], starts)
+    skew = centres + points_xy[starts + 2] - sizes - points_xy[starts + lengths - 1]
+    is_oriented_box = (lengths == 4) & (np.abs(skew).sum(axis=1) < 0.01)
+    return np.asarray((in_image & held).all(axis=1) & ~is_oriented_box)
