@@ -65,12 +65,12 @@ def label_folders(search: Search, image_folder: str, label_format: str) -> list[
 
 
 def _label_files(search: Search, folder: str, suffix: str) -> dict[str, str]:
-    names = sorted(name for name in search.tree.listing(folder).files if name[-4:].lower() == suffix and name[0] != ".")
+    names = (name for name in search.tree.listing(folder).visible_files if name[-4:].lower() == suffix)
     return {name[:-4]: f"{folder}/{name}" for name in names if name.lower() != "classes.txt"}
 
 
 def _image_stems(search: Search, folder: str) -> set[str]:
-    return {name.rpartition(".")[0] for name in search.tree.listing(folder).files if is_image(name)}
+    return {name.rpartition(".")[0] for name in search.tree.listing(folder).visible_files if is_image(name)}
 
 
 def report_strays(search: Search, references: list[Reference]) -> None:

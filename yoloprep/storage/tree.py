@@ -3,6 +3,8 @@
 import os
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import xxhash
@@ -13,9 +15,14 @@ from yoloprep.storage.files import is_remote, overlapped
 SETTLING_NS = 3 * 10**9
 
 
-class Listing(NamedTuple):
+@dataclass(frozen=True)
+class Listing:
     files: frozenset[str]
     folders: frozenset[str]
+
+    @cached_property
+    def visible_files(self) -> list[str]:
+        return sorted(name for name in self.files if not is_hidden(name))
 
 
 class Stat(NamedTuple):
@@ -46,7 +53,7 @@ class FileTree:
         if real in _ancestors:
             return
         listing = self.listing(folder)
-        yield folder, sorted(name for name in listing.files if not is_hidden(name))
+        yield folder, listing.visible_files
         below = [os.path.join(folder, name) for name in sorted(listing.folders) if not is_hidden(name)]
         list(overlapped(self._list, below))
         for child in below:
