@@ -1,67 +1,52 @@
 """The time and memory of builds."""
 
-import math
 import os
+import time
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
-import cv2
 import numpy as np
-import simplejpeg
 
 import yoloprep
-from benchmarks import peer
-from benchmarks.harness import ROUNDS, command_seconds, heading, in_turns, python, report, seconds_of
-from yoloprep.cores import usable_cores
+import yoloprep.transforms.graph  # so that no function is timed importing Beam
+from benchmarks.bare import bare
+from benchmarks.harness import ROUNDS, command_seconds, heading, python, report, seconds_of
 
-PEER_SCRIPT = (
-    "import sys; from benchmarks import peer; peer.dataset(sys.argv[1], 'train', int(sys.argv[2]), cache='ram')"
-)
-
-
-def bare(root, output, size):
-    """The floor: decode, resize and write on the same threads, with no checks, labels, EXIF turns or fsync."""
-
-    def work(paths):
-        with open(output / paths[0].name, "wb") as file:
-            for path in paths:
-                pixels = simplejpeg.decode_jpeg(path.read_bytes())
-                height, width = (math.ceil(side * size / max(pixels.shape)) for side in pixels.shape[:2])
-                file.write(pixels if max(pixels.shape) == size else cv2.resize(pixels, (width, height)))
-
-    output.mkdir()
-    with ThreadPoolExecutor(usable_cores()) as threads:
-        list(threads.map(work, np.array_split(sorted(root.glob("images/*")), usable_cores())))
+PEER_SCRIPT = """
+import sys, ultralytics.data
+from benchmarks import harness, peer
+print(harness.seconds_of(peer.dataset, sys.argv[1], "train", int(sys.argv[2]), cache="ram"))
+"""
+TITLES = "command", "function", "bare", "bare, with start and fsync", "Ultralytics, with start", "Ultralytics"
 
 
 def cold_builds(workspace, cases, rounds):
-    heading(
-        "cold build", "command", "function", "bare decoding", "Ultralytics", "with its start", "the command's ratios"
-    )
+    heading("cold build, and the command's speed against each", *TITLES)
     for title, root, size in cases:
-        seconds = in_turns(_contenders(workspace, root, size), rounds)
-        ratios = (seconds[key] / seconds["command"] for key in ("peer", "peer command"))
-        summary = "{:.1f}x and {:.1f}x as fast; ".format(*ratios) + f"{seconds['command'] / seconds['bare']:.2f}x bare"
-        report(title, *(f"{value:.1f} s" for value in seconds.values()), summary)
+        seconds = np.median([_one_turn(workspace, root, size) for _ in range(rounds)], axis=0)
+        report(title, *(f"{each:.1f} s, {each / seconds[0]:.2f}x" for each in seconds))
     workspace.empty("cold")
 
 
-def _contenders(workspace, root, size):
+def _one_turn(workspace, root, size):
+    """Seconds for each of the TITLES. The peer has a process of its own, since it never gives its memory back."""
+
     def cold(function):
         (root / "labels.cache").unlink(missing_ok=True)
         output = workspace.empty("cold")
-        os.sync()
+        for path in root.glob("*/*"):
+            path.read_bytes()  # into the page cache
+        os.sync(), time.sleep(2)  # the disk is still discarding what was deleted
         return seconds_of(function, output)
 
-    ways = {
-        "command": lambda output: command_seconds("build", root, "-o", output, "--img-size", size),
-        "function": lambda output: yoloprep.build(root, output, img_size=size),
-        "bare": lambda output: bare(root, output, size),
-        "peer": lambda _: peer.dataset(root / "images", img_size=size, cache="ram"),
-        "peer command": lambda _: python("-c", PEER_SCRIPT, root / "images", size),
-    }
-    return {name: partial(cold, way) for name, way in ways.items()}
+    peer_alone = []
+    ways = [
+        lambda output: command_seconds("build", root, "-o", output, "--img-size", size),
+        lambda output: yoloprep.build(root, output, img_size=size),
+        lambda output: bare(root, output, size),
+        lambda output: python("-m", "benchmarks.bare", root, output, size),
+        lambda _: peer_alone.append(float(python("-c", PEER_SCRIPT, root / "images", size)[0])),
+    ]
+    return [*map(cold, ways), *peer_alone]
 
 
 def build(workspace):

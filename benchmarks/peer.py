@@ -23,7 +23,10 @@ def dataset(images, mode="train", img_size=640, batch_size=16, cache=False, rect
     config = get_cfg(overrides={"imgsz": img_size, "cache": cache, **hyperparameters})
     data = {"names": {number: str(number) for number in range(80)}, "nc": 80, "channels": 3}
     with contextlib.redirect_stdout(io.StringIO()):  # its progress bars
-        return build_yolo_dataset(config, str(images), batch_size, data, mode=mode, rect=rect)
+        built = build_yolo_dataset(config, str(images), batch_size, data, mode=mode, rect=rect)
+    if cache and built.cache != cache:
+        raise MemoryError("Ultralytics found too little memory for its cache, and went without.")
+    return built
 
 
 def loader(dataset, batch_size, workers):

@@ -55,8 +55,6 @@ def build(
             dataflow.refuse_early(job, beam_options)
         if runner != LOCAL_RUNNER:
             job = replace(job, scratch=f"{job.cache}/{SCRATCH}/{job.run_id}", workers=workers or CLUSTER_WORKERS)
-        elif files.is_remote(job.cache):
-            job = replace(job, workers=workers or 2 * job.workers)  # a thread that uploads leaves its core idle
 
         with writing(job.cache):
             with contextlib.suppress(UnreadableManifest):
