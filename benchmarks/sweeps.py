@@ -32,8 +32,8 @@ def sweep(workspace):
         yoloprep.build(root, cache := workspace.empty("sweep"), img_size=size)
         augment = yoloprep.Augment(**settings)
         ours = yoloprep.create_dataloader(cache, batch_size=batch_size, augment=augment)
-        yoloprep.verify_cache(cache)  # reads it into memory, where the peer's cache is too
         theirs = peer.dataset(root / "images", img_size=size, batch_size=batch_size, cache="ram", **settings)
+        yoloprep.verify_cache(cache)  # reads it into memory, where the peer's cache is too
         best, rates = rates_beside([ours, stock_loader(cache, batch_size, augment)], theirs, batch_size, rounds=1)
         report(title, f"{best:,.0f}", *(f"{rate:,.0f}, {rate / best:.1f}x" for rate in rates))
     workspace.empty("sweep")
