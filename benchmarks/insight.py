@@ -6,8 +6,7 @@ import numpy as np
 from scipy.cluster.vq import kmeans
 
 import yoloprep
-from benchmarks.clusters import tiny_images
-from benchmarks.harness import command_seconds, heading, in_turns, report, seconds_of
+from benchmarks.harness import heading, in_turns, report, seconds_of
 from yoloprep.building import pixels
 from yoloprep.insight.anchors import fit_anchors
 from yoloprep.insight.duplicates import Hashes, find_twins
@@ -67,10 +66,3 @@ def insight(workspace):
         lambda: pairs.extend(find_twins(Hashes(np.frombuffer(rng.bytes(16 * count), "S16"), pictures)).near)
     )
     report("searching 1,000,000 hashes with 10,000 planted twins", f"{seconds:.1f} s, {len(pairs):,} pairs")
-
-    cache, page = workspace.empty("tiny-cache"), workspace.folder / "report.html"
-    yoloprep.build(tiny_images(workspace, 100_000), cache, img_size=32)
-    report(
-        "`yoloprep report` on 100,000 images",
-        f"{command_seconds('report', cache, '-o', page):.1f} s, {page.stat().st_size / 1e6:.2f} MB",
-    )
