@@ -193,3 +193,15 @@ def test_heic_and_dng_need_the_extra(real_data, monkeypatch, name, module):
     assert verify(data).pixels.std() > 20
     monkeypatch.setitem(sys.modules, module, None)
     assert codes(verify(data)) == ["image-needs-extra"]
+
+
+@pytest.mark.parametrize("options", [{}, {"restart_marker_rows": 1}, {"restart_marker_blocks": 2}])
+def test_a_jpeg_may_be_cut_in_or_beside_a_marker(options):
+    grain = np.random.default_rng(0).integers(0, 256, (160, 160, 3), np.uint8)
+    data = encoded(Image.fromarray(grain), **options)
+    whole, marks = verify(data).pixels, [at for at in range(len(data) * 2 // 3, len(data) - 99) if data[at] == 0xFF]
+    assert marks
+    for cut in (at + more for at in marks for more in range(3)):
+        image = verify(data[:cut])
+        rows = round(160 * image.real_share)
+        assert codes(image) == ["image-truncated"] and np.array_equal(image.pixels[: rows - 1], whole[: rows - 1])

@@ -19,7 +19,7 @@ from yoloprep.errors import CacheError
 from yoloprep.storage import files
 
 # Raise this when the same bytes would be verified differently, or the columns of parts.py change.
-MEMO_VERSION = 1
+MEMO_VERSION = 2
 
 
 def write_memo(cache: str, part: Part) -> tuple[dict[str, Any], StoredFile]:

@@ -11,6 +11,7 @@ from yoloprep.buffers import BufferPool
 from yoloprep.findings import Finding
 
 END_MARKER = b"\xff\xd9"
+FILLER = b"\x55\xaa" * 512
 END_OF_IMAGE, START_OF_SCAN, PROGRESSIVE_FRAME = 0xD9, 0xDA, 0xC2
 MARKER = re.compile(rb"\xff([\xc0-\xcf\xd9-\xfe])")
 BLOCK_ROWS = 16
@@ -39,7 +40,7 @@ def decode_jpeg(data: bytes, shape: tuple[int, int, int]) -> tuple[np.ndarray, i
         return pixels, len(pixels), []
 
     # Rows that change when other bytes follow the data were not in the file.
-    continued = _decode_leniently(body + b"\x55\xaa" * 512 + END_MARKER)
+    continued = _decode_leniently(body + FILLER + _next_restart(body) + FILLER + END_MARKER)
     invented = (pixels != continued).any(axis=(1, 2))
     if not invented.any() or PROGRESSIVE_FRAME in markers:
         return pixels, len(pixels), [damage]
@@ -78,8 +79,14 @@ def _whole_segments(data: bytes) -> tuple[bytes, list[int]]:
         if position >= len(data):
             return data[: found.start()], markers
         markers.append(found[1][0])
-    # An interrupted download can leave zeros for the rest. A few may be real data.
-    return (data.rstrip(b"\0") if data.endswith(bytes(64)) else data), markers
+    # An interrupted download can leave zeros for the rest. A few may be real data. A last 0xFF is half of a pair.
+    return (data.rstrip(b"\0") if data.endswith(bytes(64)) else data).rstrip(b"\xff"), markers
+
+
+def _next_restart(body: bytes) -> bytes:
+    """After a cut that falls just before a restart marker, the decoder would skip all else that follows."""
+    restarts = re.findall(rb"\xff[\xd0-\xd7]", body.rpartition(bytes([0xFF, START_OF_SCAN]))[2])
+    return bytes([0xFF, 0xD0 + len(restarts) % 8])
 
 
 def _is_last_scan(body: bytes) -> bool:
