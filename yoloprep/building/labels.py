@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from yoloprep.building.job import Job
+from yoloprep.building.job import Job, Monitor
 from yoloprep.building.parts import LABELS, Part, finding_rows
 from yoloprep.storage import files
 from yoloprep.storage.entries import TooLarge
@@ -30,9 +31,9 @@ class Unparsed(NamedTuple):
 
 
 def verify_labels(part: Part, job: Job) -> Part:
-    rows, parsed = [], [pa.array([], LABELS)]
-    job.monitor.advance("labels", len(part.samples) - len(part.pending("labels")))
-    for batch in _batches(_read(part, job)):
+    pending, rows, parsed = part.pending("labels"), [], [pa.array([], LABELS)]
+    job.monitor.advance("labels", len(part.samples) - len(pending))
+    for batch in _batches(_read(part, pending, job.monitor)):
         texts, others = [each for each in batch if each.is_yolo_text()], [e for e in batch if not e.is_yolo_text()]
         rows += [each.row for each in (*texts, *others)]
         parsed += [_parse_texts([each.data for each in texts], part), pa.array(map(_parse_other, others), LABELS)]
@@ -41,8 +42,7 @@ def verify_labels(part: Part, job: Job) -> Part:
     return part.with_column("label_data", pa.nulls(len(part.samples), pa.binary()))
 
 
-def _read(part: Part, job: Job) -> Iterator[Unparsed]:
-    pending, monitor = part.pending("labels"), job.monitor
+def _read(part: Part, pending: np.ndarray, monitor: Monitor) -> Iterator[Unparsed]:
     paths, formats, shares = (
         part.column(name).take(pending).to_pylist() for name in ("label_path", "label_format", "label_data")
     )

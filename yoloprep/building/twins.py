@@ -21,10 +21,14 @@ def find_duplicates(dataset: IndexedDataset, job: Job) -> IndexedDataset:
     hashes = Hashes(*map(np.concatenate, zip(*(part.hashes for part in parts), strict=True)))
     starts = starts_from(np.array([len(part.original_hw) for part in parts]))
     splits = np.repeat([part.split for part in parts], np.diff(starts))
-    twins, in_train = find_twins(hashes), splits == "train"  # which is the first split
-    leaked_from, repeats = np.where(in_train, -1, twins.earlier(in_train)), np.full(len(splits), -1)
+    twins = find_twins(hashes)
+    leaked_from = repeats = np.full(len(splits), -1)
     for split in {part.split for part in parts}:
-        repeats = np.where(splits == split, twins.earlier(splits == split), repeats)
+        inside = splits == split
+        earlier = twins.earlier(inside)
+        repeats = np.where(inside, earlier, repeats)
+        if split == "train":  # the first split, so its images come before all others
+            leaked_from = np.where(inside, -1, earlier)
     if (np.maximum(leaked_from, repeats) < 0).all():
         return dataset
 

@@ -10,7 +10,6 @@ from yoloprep.verify.perceptual import HASH_BYTES
 NEAR_BITS, NEAR_LOW_BITS = 32, 8  # of all 256, and of the lowest 64, which alone tell smooth pictures apart
 BANDS, BAND_BITS = 20, 22
 NEIGHBOURS = 8  # that each hash is compared with in a band, so that no crowd of look-alikes takes quadratic time
-COLUMNS = ["fingerprint", "perceptual_hash"]
 
 
 class Hashes(NamedTuple):
