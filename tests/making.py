@@ -116,9 +116,9 @@ def contents_of(cache, source):
     ]
 
 
-def run_python(*arguments, **options):
+def run_python(*arguments, timeout=300, **options):
     return subprocess.run(
-        [sys.executable, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
+        [sys.executable, *map(str, arguments)], capture_output=True, text=True, timeout=timeout, **options
     )
 
 

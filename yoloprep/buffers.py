@@ -26,5 +26,9 @@ class BufferPool:
         weakref.finalize(lent, self._free.append, memory)
         return lent.reshape(shape)
 
+    def keep(self, spares: int) -> None:
+        if spares != self._free.maxlen:
+            self._free = deque(maxlen=spares)
+
     def clear(self) -> None:
         self._free.clear()

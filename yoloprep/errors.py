@@ -2,7 +2,11 @@
 
 import contextlib
 import errno
+import os
+import tempfile
 from collections.abc import Iterator
+
+TEMPORARY_PREFIX = "yoloprep-"  # of what we put in the system's temporary folder
 
 
 class YoloprepError(Exception):
@@ -22,7 +26,11 @@ class DataError(YoloprepError):
 
 
 class CacheError(YoloprepError):
-    """The cache, or the disk that it is on, is at fault."""
+    """The cache is at fault."""
+
+
+class DiskFull(YoloprepError):
+    """There is no room for a cache, an output or a temporary file."""
 
 
 class StorageError(YoloprepError):
@@ -36,11 +44,32 @@ def explained() -> Iterator[None]:
         yield
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise CacheError(
-                f"The cache's disk is full ({error.strerror}). Free some space and run this again."
-            ) from error
+            raise _no_room(error) from error
         reason = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         raise YoloprepError(f"{reason}. Check the path and its permissions, then run this again.") from error
+
+
+def _no_room(error: OSError) -> YoloprepError:
+    place = os.fsdecode(error.filename or "")
+    what = f"{place} cannot be written" if place else "The output cannot be written"
+    elsewhere = ", or set TMPDIR to a folder on another disk" if place.startswith(_own_temporary_places()) else ""
+    return DiskFull(
+        f"{what}: its disk is full ({error.strerror}). Free some space there{elsewhere}, and run this again."
+    )
+
+
+def _own_temporary_places() -> str:
+    return os.path.join(tempfile.gettempdir(), TEMPORARY_PREFIX)
+
+
+@contextlib.contextmanager
+def naming(place: str) -> Iterator[None]:
+    """A failed write does not say where it was going."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or place
+        raise
 
 
 def require_whole(name: str, value: object, low: int, high: int = 2**63 - 1) -> None:

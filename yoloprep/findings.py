@@ -97,6 +97,11 @@ CAUSES = {
         "note", "the same picture is in the split in another file", "yoloprep export --drop-duplicates leaves it out."
     ),
     "split-missing": Cause("warning", "a split was not found, or has no images", "Correct its path, or remove it."),
+    "path-missing": Cause(
+        "warning",
+        "the YAML's path was not found, so its own folder was used",
+        "If the data lies on a drive, mount it. Otherwise correct or delete the path line.",
+    ),
     "paths-reanchored": Cause("note", "paths from another machine were found here", "Nothing to do."),
     "images-unlisted": Cause("note", "images in the folder belong to no split", "Nothing, or add them to a split."),
 }

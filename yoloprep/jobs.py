@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -10,13 +9,15 @@ from dataclasses import fields, replace
 from typing import Any
 
 from yoloprep.building.job import OUTCOME, Job, Monitor
+from yoloprep.building.losses import loss_message
 from yoloprep.cache.inventory import SCRATCH, remove_temporary_files
 from yoloprep.cache.locks import writing
 from yoloprep.cache.manifest import UnreadableManifest, info, read_manifest
 from yoloprep.cores import usable_cores
-from yoloprep.errors import StorageError, UsageError, YoloprepError, explained, require_whole
+from yoloprep.errors import TEMPORARY_PREFIX, StorageError, UsageError, YoloprepError, explained, require_whole
 from yoloprep.settings import LOCAL_RUNNER, OWN_RUNNERS, PathLike, Settings
 from yoloprep.storage import files
+from yoloprep.transforms.quiet import quiet_beam
 
 CLUSTER_WORKERS = 64  # a split is dealt into a multiple of this many shards, if it has the images
 
@@ -37,7 +38,8 @@ def build(
 ) -> dict[str, Any]:
     """Verify `source` and bring `cache` up to date with it. `settings` are the fields of `Settings`.
 
-    Returns what `info` does, with `changes` and `reclaimable_bytes`. A dry run returns `changes` and `current` alone.
+    Returns what `info` does, with `changes`, `losses` and `reclaimable_bytes`.
+    A dry run returns `changes`, `losses` and `current` alone.
     A job that was only staged, or that is not waited for, returns nothing.
     """
     runner = next((name for name in OWN_RUNNERS if name.lower() in (runner.lower(), f"{runner.lower()}runner")), runner)
@@ -50,7 +52,10 @@ def build(
         job = replace(draft, cache=files.absolute(cache), force=force, mode="dry-run" if dry_run else "build")
         if dry_run:  # it decodes nothing, so it needs no cluster
             runners.run_locally(graph, job, (), monitor)
-            return _outcome(job)
+            return _with_losses_told(_outcome(job), monitor)
+        if not wait and runner not in (LOCAL_RUNNER, "DataflowRunner"):
+            monitor.say(f"A job on {runner} may end with the process that started it, so this waits for it.")
+            wait = True
         if runner == "DataflowRunner":
             dataflow.refuse_early(job, beam_options)
         if runner != LOCAL_RUNNER:
@@ -67,15 +72,26 @@ def build(
             result = info(job.cache) | _outcome(job)
             with contextlib.suppress(StorageError):  # the next build will
                 remove_temporary_files(job.cache)
-            return result
+            return _with_losses_told(result, monitor)
+
+
+def _with_losses_told(result: dict[str, Any], monitor: Monitor) -> dict[str, Any]:
+    if result["losses"]:
+        monitor.warn(loss_message(result["losses"], "Until you run yoloprep clean, what comes back needs no decoding."))
+    return result
 
 
 def check(
-    source: PathLike | None, *, workers: int | None = None, monitor: Monitor | None = None, **settings: Any
+    source: PathLike | None,
+    *,
+    workers: int | None = None,
+    monitor: Monitor | None = None,
+    details: bool = True,
+    **settings: Any,
 ) -> dict[str, Any]:
     """Verify as `build` does, and keep nothing. `ok` says whether the build would pass, and `failure` why not."""
     with checked_into_scratch(source, workers=workers, monitor=monitor, **settings) as (scratch, outcome):
-        return outcome | {key: value for key, value in info(scratch, details=True).items() if key != "bytes"}
+        return outcome | {key: value for key, value in info(scratch, details).items() if key != "bytes"}
 
 
 @contextlib.contextmanager
@@ -100,7 +116,7 @@ def _job(source: PathLike | None, workers: int | None, settings: dict[str, Any])
         raise UsageError("Give a source, or --train.")
     workers = usable_cores() if workers is None else workers
     require_whole("workers", workers, 1, 4096)
-    with explained(), _beam_silenced(), tempfile.TemporaryDirectory(prefix="yoloprep-") as scratch:
+    with explained(), quiet_beam(), tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX) as scratch:
         yield Job(files.absolute(source) if source else None, scratch, scratch, checked, workers, "check")
 
 
@@ -111,17 +127,3 @@ def _outcome(job: Job) -> dict[str, Any]:
         raise YoloprepError(
             f"The job ended without a commit. Check that it was not cancelled, and that its workers see {job.cache}."
         ) from None
-
-
-@contextlib.contextmanager
-def _beam_silenced() -> Iterator[None]:
-    """Beam logs a traceback for each error that it also raises, and warns of extras that we do not use."""
-    root, logger, sink = logging.getLogger(), logging.getLogger("apache_beam"), logging.NullHandler()
-    level = logger.level
-    logger.setLevel(level or logging.CRITICAL)
-    root.addHandler(sink)  # without a handler, Beam's call of logging.warning would configure the caller's logging
-    try:
-        yield
-    finally:
-        root.removeHandler(sink)
-        logger.setLevel(level)

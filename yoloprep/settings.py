@@ -10,6 +10,7 @@ from yoloprep.errors import UsageError, require_whole
 from yoloprep.storage.files import absolute
 
 PathLike = str | os.PathLike[str]
+Sources = PathLike | Sequence[PathLike] | None
 MIN_IMG_SIZE, MAX_IMG_SIZE = 16, 8192
 MAX_CLASSES = 100_000  # a stray number must not conjure up millions of classes
 DROP = "drop"
@@ -22,11 +23,13 @@ def option(default: Any, group: str, description: str, **argparse_keywords: Any)
 
 @dataclass(frozen=True)
 class Settings:
-    train: PathLike | None = option(None, "source", "the training images: any kind of source", metavar="SOURCE")
-    val: PathLike | None = option(None, "source", "the validation images", metavar="SOURCE")
-    test: PathLike | None = option(None, "source", "the test images", metavar="SOURCE")
-    images: PathLike | None = option(None, "source", "the folder of a COCO JSON's images", metavar="FOLDER")
-    labels: PathLike | None = option(None, "source", "the folder of the label files", metavar="FOLDER")
+    train: Sources = option(None, "source", "the training images; may be repeated", metavar="SOURCE", action="append")
+    val: Sources = option(None, "source", "the validation images", metavar="SOURCE", action="append")
+    test: Sources = option(None, "source", "the test images", metavar="SOURCE", action="append")
+    images: PathLike | None = option(
+        None, "source", "the folder of a COCO JSON's images", metavar="FOLDER", action="once"
+    )
+    labels: PathLike | None = option(None, "source", "the folder of the label files", metavar="FOLDER", action="once")
     label_format: str | None = option(
         None, "source", "which to read, if there are several", choices=("yolo", "voc", "coco")
     )
@@ -48,12 +51,14 @@ class Settings:
     bit_depth: int | None = option(None, "images", "the bits in use in all 16-bit images", type=int, metavar="8..16")
 
     names: PathLike | Sequence[str] | Mapping[int, str] | None = option(
-        None, "labels", "class names: cat,dog or a file", metavar="NAMES"
+        None, "labels", "class names: cat,dog or a file", metavar="NAMES", action="once"
     )
     label_units: str = option("normalized", "labels", "the units of YOLO text", choices=("normalized", "pixels"))
     kpt_shape: str | Sequence[int] | None = option(None, "labels", "keypoints in a row: 17,3 or none", metavar="N,DIMS")
     first_class: int = option(0, "labels", "the number of the first class in the labels", type=int, metavar="N")
-    remap: str | Mapping[Any, Any] | None = option(None, "labels", "such as 3=1,van=car,dog=drop", metavar="OLD=NEW")
+    remap: str | Mapping[Any, Any] | None = option(
+        None, "labels", "such as 3=1,van=car,dog=drop", metavar="OLD=NEW", action="joined"
+    )
 
     strict: bool = option(False, "verdict", "fail on any warning or error", action="store_true")
     max_rejected: str | float | None = option(
@@ -78,8 +83,11 @@ class Settings:
 
     def anchored(self) -> "Settings":
         """With absolute paths, which mean the same to every worker. `names` is then such a path, or a list."""
-        changes: dict[str, Any] = {name: getattr(self, name) for name in ("train", "val", "test", "images", "labels")}
-        changes = {name: path and absolute(path) for name, path in changes.items()}
+        changes: dict[str, Any] = {
+            split: list(map(absolute, self.sources_of(split))) for split in ("train", "val", "test")
+        }
+        changes["images"] = self.images and absolute(self.images)
+        changes["labels"] = self.labels and absolute(self.labels)
         if isinstance(self.names, str | os.PathLike):
             text = os.fspath(self.names)
             is_file = text.lower().endswith((".txt", ".names", ".yaml", ".yml", ".labels")) or os.path.isfile(text)
@@ -88,6 +96,10 @@ class Settings:
             changes["names"] = [self.names.get(number, f"class{number}") for number in range(max(self.names) + 1)]
         return replace(self, **changes)
 
+    def sources_of(self, split: str) -> list[str]:
+        given = getattr(self, split) or []
+        return [os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
+
     def class_map(self) -> dict[str, str]:
         """`remap` with both sides as text."""
         if isinstance(self.remap, Mapping):
@@ -95,7 +107,11 @@ class Settings:
         pairs = [[side.strip() for side in pair.split("=")] for pair in self.remap.split(",")] if self.remap else []
         if any(len(pair) != 2 or not all(pair) for pair in pairs):
             raise UsageError(f"remap must look like 3=1,van=car,dog={DROP}, not {self.remap!r}.")
-        return dict(pairs)
+        mapped = dict(pairs)
+        for old, new in pairs:
+            if mapped[old] != new:
+                raise UsageError(f"remap maps {old} to both {new} and {mapped[old]}. Keep one.")
+        return mapped
 
     def rejection_limit(self, listed: int) -> float:
         """How many of a split's images may be rejected."""

@@ -1,5 +1,7 @@
 """Boxes against painted pixels."""
 
+import json
+
 import cv2
 import numpy as np
 import pytest
@@ -124,3 +126,38 @@ def test_the_filter_drops_thin_long_and_mostly_hidden_boxes(tmp_path):
         targets = moving[0].targets
         shares += (targets[targets[:, 1] == 3, 4] / 0.2).tolist()
     assert len(shares) < 600 and 0.1 < min(shares) < 0.13
+
+
+LEFT, RIGHT = [10, 100, 40, 100, 40, 140, 10, 140], [280, 100, 310, 100, 310, 140, 280, 140]
+TWO_PARTS = {
+    "coco.json": json.dumps(
+        {
+            "images": [{"id": 1, "file_name": "a.png"}],
+            "categories": [{"id": 1, "name": "red"}],
+            "annotations": [{"image_id": 1, "category_id": 1, "segmentation": [LEFT, RIGHT]}],
+        }
+    ),
+    # As converters join the parts for YOLO text: there and back along one line.
+    "a.txt": "0 "
+    + " ".join(map(str, (np.reshape([*LEFT[:6], *RIGHT, *RIGHT[:2], *LEFT[4:]], (-1, 2)) / [320, 240]).ravel())),
+}
+
+
+@pytest.mark.parametrize("label", TWO_PARTS)
+def test_the_bridge_between_two_parts_of_a_polygon_gets_no_box(tmp_path, label):
+    pixels = np.zeros((240, 320, 3), np.uint8)
+    pixels[100:140, 10:40] = pixels[100:140, 280:310] = 255, 0, 0
+    write(tmp_path / "data", {"a.png": encoded(Image.fromarray(pixels), "PNG"), label: TWO_PARTS[label]})
+    yoloprep.build(tmp_path / "data", tmp_path / "cache", img_size=320)
+    augment = Augment(**NO_COLOUR, mosaic=0, degrees=45, scale=0.9, translate=0.5, min_box_side=4)
+    dataset = yoloprep.ShardDataset(tmp_path / "cache", augment=augment)
+    errors = []
+    for epoch in range(300):
+        dataset.set_epoch(epoch)
+        image, targets, _, _ = dataset[0]
+        for box in pixel_boxes(targets, 320, 320):
+            patches = painted_boxes(image, 0)
+            assert len(patches), epoch
+            errors.append(np.abs(np.r_[patches[:, :2].min(0), patches[:, 2:].max(0)] - box).max())
+    assert len(errors) > 150
+    assert np.percentile(errors, 98) < 8  # a sliver of a part leaves no paint

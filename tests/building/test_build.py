@@ -9,7 +9,6 @@ import pytest
 import yoloprep
 from tests.making import encoded, findings_of, manifest_of, noise, pixels_of, plain_files, run_python, samples_of, write
 from yoloprep.building import listing, pixels, planning
-from yoloprep.cores import usable_cores
 
 
 def test_the_cache_holds_opencvs_pixels_and_the_labels(tmp_path):
@@ -89,15 +88,3 @@ print(used, {"torch", "numba"} & set(sys.modules), logging.getLogger().handlers)
 def test_training_loads_no_beam(painted_cache):
     script = "import sys, yoloprep; list(yoloprep.create_dataloader(sys.argv[1])); print('apache_beam' in sys.modules)"
     assert run_python("-c", script, painted_cache).stdout == "False\n"
-
-
-@pytest.mark.parametrize(
-    ("files", "limit"),
-    [
-        ({"cpu.max": "50000 100000"}, 1),
-        ({"cpu.max": "max 100000"}, None),
-        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "9"}, None),
-    ],
-)
-def test_usable_cores_obey_a_containers_quota(tmp_path, files, limit):
-    assert usable_cores(write(tmp_path, files)) == (limit or usable_cores(tmp_path / "none"))

@@ -25,7 +25,7 @@ def built(tmp_path):
 
 
 def test_50_kills_lose_nothing(tmp_path):
-    done = run_python("-m", "tests.building.killer", tmp_path, 50, cwd=ROOT)
+    done = run_python("-m", "tests.building.killer", tmp_path, 50, cwd=ROOT, timeout=3000)  # only against a hang
     assert done.returncode == 0, done.stderr
 
 

@@ -190,3 +190,28 @@ def test_one_epoch_of_the_learning_benchmark(data, real_data, tmp_path):
         learning.train(loader, str(tmp_path / "bccd/data.yaml"), str(tmp_path / "runs"), 0, 1)
         losses.append(np.loadtxt(tmp_path / f"runs/{loader}-0/results.csv", delimiter=",", skiprows=1)[2:5])
     assert losses[1] == pytest.approx(losses[0], rel=0.1)
+
+
+@pytest.mark.parametrize(("kind", "model"), [("RTDETR", "rtdetr-l.yaml"), ("YOLO", "yolov8n-world.yaml")])
+def test_other_detectors_are_refused(data, tmp_path, kind, model):
+    import ultralytics
+
+    from yoloprep.integrations.ultralytics import Trainer, Validator
+
+    options = QUICK | {"data": str(data), "project": str(tmp_path)}
+    model = getattr(ultralytics, kind)(model)
+    with pytest.raises(yoloprep.YoloprepError, match=r"head is (RTDETRDecoder|WorldDetect).*stock"):
+        model.val(validator=Validator, **options)
+    with pytest.raises(yoloprep.YoloprepError, match=r"head is (RTDETRDecoder|WorldDetect).*stock"):
+        model.train(trainer=Trainer, epochs=1, **options)
+
+
+@pytest.mark.parametrize(("settings", "threads"), [({"workers": 3}, 3), ({"workers": 0}, 0), ({}, 8)])
+def test_workers_caps_the_threads(data, tmp_path, monkeypatch, settings, threads):
+    from yoloprep.integrations.ultralytics import Trainer
+
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(96)))
+    monkeypatch.setattr("yoloprep.training.loader.cores_of_one_rank", lambda _: 96, raising=False)
+    trainer = Trainer(overrides=QUICK | settings | {"model": "yolo11n.yaml", "data": str(data), "project": tmp_path})
+    trainer.setup_model()
+    assert trainer.get_dataloader("", 8, -1).num_workers == threads

@@ -1,10 +1,11 @@
+import os
 import random
 from collections import Counter
 
 import pytest
 
 import yoloprep
-from tests.making import ROW, contents_of, free_port, manifest_of, plain_files, samples_of, write
+from tests.making import ROW, contents_of, free_port, manifest_of, plain_files, run_cli, samples_of, write
 from yoloprep.building.job import Monitor
 from yoloprep.cache import lease
 from yoloprep.cli.main import main
@@ -86,6 +87,13 @@ def test_an_unchanged_bucket_costs_no_request_per_file(s3, monkeypatch):
     ]
 
 
+def test_a_public_s3_bucket_needs_no_credentials(s3, tmp_path):
+    write(s3.bucket / "data", plain_files(2))
+    environment = {name: value for name, value in os.environ.items() if "ACCESS_KEY" not in name}
+    done = run_cli("check", "s3://bin/data", env=environment | {"HOME": str(tmp_path)})
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_local_list_may_name_objects(s3, tmp_path):
     write(s3.bucket, plain_files(2))
     result = yoloprep.check(write(tmp_path, {"list.txt": "s3://bin/images/0.jpg\ns3://bin/images/9.jpg"}) / "list.txt")
@@ -162,7 +170,8 @@ def test_wrong_urls(capsys, url, message):
     assert message in printed and "hunter2" not in printed
 
 
-def test_a_version_file_that_was_cut_short_is_mended_or_swept(s3):
+def test_a_version_file_that_was_cut_short_is_mended_or_swept(s3, monkeypatch):
+    monkeypatch.setattr(tree, "SETTLING_NS", 0)  # or a slow run's second build would note new stamps
     write(s3.bucket / "data", plain_files(2))
     yoloprep.build("s3://bin/data", "s3://bin/cache", img_size=16)
     (version,) = (s3.bucket / "cache/versions").iterdir()

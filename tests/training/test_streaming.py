@@ -134,7 +134,7 @@ def test_each_image_is_the_main_tile_once_and_decoded_about_once(grown, monkeypa
     assert (
         list(paths(first).values()) == [1] * 1600
         and len(loads) < 1.02 * 1600
-        and loader.dataset.painter.pixels._held <= SMALL_POOL
+        and loader.dataset.painter.pixels._pool.get().held_bytes <= SMALL_POOL
     )
     assert same_batches(
         first, create_dataloader(grown, batch_size=8, rect=rect, stride=16, workers=0, **WINDOWED)

@@ -72,6 +72,7 @@ def test_dask_gives_the_local_result_explains_failures_and_survives_a_lost_worke
         assert yoloprep.build(data, tmp_path / "dask", **options)["changes"]["decoded"] == 216
         assert contents_of(tmp_path / "dask", data) == expected and not (tmp_path / "dask/scratch").exists()
         assert len(list(tmp_path.glob("dask/shards/*"))) >= 32
+        assert yoloprep.build(data, tmp_path / "dask", wait=False, **options)["changes"]["reused"] == 216
         with pytest.raises(yoloprep.YoloprepError, match=r"^--strict allows no"):
             yoloprep.build(data, tmp_path / "dask", strict=True, **options)
 
@@ -198,7 +199,10 @@ def test_the_flex_templates_entry_point_submits_and_does_not_wait(dataflow):
         *(f"--{name}={value}" for name, value in parameters.items()),
         *dataflow.options,
         "--sdk_container_image=example.com/image",
+        '--labels={"goog-dataflow-provided-template-type": "flex"}',
+        "--labels=team=vision",
     ]
     done = run_python("-c", WITHOUT_CREDENTIALS, ROOT / "pipelines/dataflow_main.py", *options)
     assert done.returncode == 0 and "staged or running" in done.stdout, done.stderr
+    assert dataflow.job["labels"] == {"goog-dataflow-provided-template-type": "flex", "team": "vision"}
     assert "example.com/image" in json.dumps(dataflow.job) and ".whl" not in json.dumps(dataflow.job)

@@ -11,7 +11,6 @@ from PIL import Image, ImageOps
 from tests.making import encoded, noise
 from yoloprep.findings import rejects
 from yoloprep.settings import Settings
-from yoloprep.verify.decoders import quiet_decoders
 from yoloprep.verify.images import verify_image
 
 PHOTO = Image.blend(
@@ -21,9 +20,16 @@ JPEG, PROGRESSIVE = encoded(PHOTO), encoded(PHOTO, progressive=True)
 FORMATS = ["JPEG", "PNG", "BMP", "TIFF", "WEBP", "MPO", "GIF", "AVIF", "JPEG2000"]
 
 
+@pytest.fixture(autouse=True)
+def as_the_command_line_sets_opencv():
+    level = cv2.utils.logging.getLogLevel()
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    yield
+    cv2.utils.logging.setLogLevel(level)
+
+
 def verify(data, img_size=160, **options):
-    with quiet_decoders():
-        return verify_image(data, Settings(img_size=img_size, **options))
+    return verify_image(data, Settings(img_size=img_size, **options))
 
 
 def codes(image):
@@ -178,8 +184,7 @@ def test_real_files_of_every_format(real_data, capfd):
         # OpenCV ignores the orientation of these, and shifts the channels of AVIF with alpha.
         known = path.match("rot*.avif") or path.match("*orientation_*.webp") or path.name == "transparency.avif"
         if not (known or image.findings or path.suffix in (".heif", ".dng")):
-            with quiet_decoders():
-                expected = cv2.resize(cv2.imread(str(path))[..., ::-1], image.pixels.shape[1::-1])
+            expected = cv2.resize(cv2.imread(str(path))[..., ::-1], image.pixels.shape[1::-1])
             assert np.array_equal(image.pixels, expected), path
             compared += 1
     assert compared > 180

@@ -34,8 +34,11 @@ def hull_of_polygon(polygon: np.ndarray, shown: Box, to_output: Matrix, frame: B
         found, (x1, y1, x2, y2) = _clip_segment(edge, shown)
         if found:
             found, (x1, y1, x2, y2) = _clip_segment((*_project(to_output, x1, y1), *_project(to_output, x2, y2)), frame)
-        if found:
-            hull = _grown(_grown(hull, x1, y1), x2, y2)
+        if not found:
+            continue
+        grown = _grown(_grown(hull, x1, y1), x2, y2)
+        if grown != hull and not (_is_cut(edge, shown, to_output, frame) and _is_bridge(polygon, edge)):
+            hull = grown
     to_unit = matrices.inverse(to_output)
     for i in (0, 2):
         for j in (1, 3):
@@ -44,6 +47,24 @@ def hull_of_polygon(polygon: np.ndarray, shown: Box, to_output: Matrix, frame: B
                 if _holds(shown, x, y) and _holds(frame, u, v) and _encloses(polygon, x, y):
                     hull = _grown(hull, u, v)
     return hull
+
+
+@compiled
+def _is_cut(edge: Box, shown: Box, to_output: Matrix, frame: Box) -> bool:
+    for x, y in ((edge[0], edge[1]), (edge[2], edge[3])):
+        u, v = _project(to_output, x, y)
+        if not (_holds(shown, x, y) and _holds(frame, u, v)):
+            return True
+    return False
+
+
+@compiled
+def _is_bridge(polygon: np.ndarray, edge: Box) -> bool:
+    """An edge that is also walked backwards has no width. It joins two parts, and is no part of the object."""
+    for k in range(len(polygon)):
+        if as_box((polygon[k, 0], polygon[k, 1], polygon[k - 1, 0], polygon[k - 1, 1])) == edge:
+            return True
+    return False
 
 
 @compiled

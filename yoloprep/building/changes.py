@@ -9,15 +9,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from yoloprep.building.job import Job
+from yoloprep.building.losses import describe_losses, loss_message
 from yoloprep.building.memo import Previous
+from yoloprep.building.parts import SAMPLES
 from yoloprep.building.rect import IndexedDataset
 from yoloprep.cache.integrity import fault_of
 from yoloprep.cache.inventory import needed_by
 from yoloprep.cache.manifest import Manifest
 from yoloprep.cache.shards import is_mostly_dead
 from yoloprep.cache.tables import damaged, read_table
+from yoloprep.errors import DataError
 
-COLUMNS = ["path", "stamp", "image.fingerprint", "labels.fingerprint"]
+COLUMNS = ["path", "stamp", "image", "labels"]
+COMPARED = ["stamp", "image.fingerprint", "labels.fingerprint"]
 
 
 def compare(dataset: IndexedDataset, manifest: Manifest, job: Job) -> dict[str, Any]:
@@ -25,8 +29,15 @@ def compare(dataset: IndexedDataset, manifest: Manifest, job: Job) -> dict[str, 
     previous, decoded = Previous(job.cache), sum(part.decoded for part in dataset.parts)
     listed = sum(split.images + split.rejected for split in manifest.splits.values())
     changes = {"reused": listed - decoded, "decoded": decoded, **_count_changes(previous, job.output, manifest)}
+    losses = describe_losses(previous.manifest, manifest)
+    if losses and job.settings.strict:
+        raise DataError(loss_message(losses, "If the loss is meant, build once without --strict."))
     if job.mode == "dry-run":
-        return {"changes": changes, "current": not decoded and _is_current(previous.manifest, manifest, job.cache)}
+        return {
+            "changes": changes,
+            "losses": losses,
+            "current": not decoded and _is_current(previous.manifest, manifest, job.cache),
+        }
 
     for name, file in manifest.files.items():
         if previous.sizes.get(name) != file.size:
@@ -40,7 +51,7 @@ def compare(dataset: IndexedDataset, manifest: Manifest, job: Job) -> dict[str, 
         if is_mostly_dead(size, manifest.files[name].size)
     )
     unused = sum(previous.sizes[name] for name in previous.sizes.keys() - needed_by(manifest))
-    return {"changes": changes, "reclaimable_bytes": dead + unused}
+    return {"changes": changes, "losses": losses, "reclaimable_bytes": dead + unused}
 
 
 def _is_current(old: Manifest | None, new: Manifest, cache: str) -> bool:
@@ -56,7 +67,7 @@ def _count_changes(previous: Previous, output: str, manifest: Manifest) -> dict[
     old = _stacked([(entry, previous.part(entry, COLUMNS)) for entry in previous.entries if _key(entry) not in shared])
     new = _stacked(
         [
-            (entry, read_table(output, manifest, entry["file"], COLUMNS))
+            (entry, read_table(output, manifest, entry["file"], SAMPLES, COLUMNS))
             for entry in manifest.memo
             if _key(entry) not in shared
         ]
@@ -87,7 +98,7 @@ def _stacked(parts: list[tuple[dict[str, Any], pa.Table | None]]) -> pa.Table:
     for entry, table in parts:
         if table is not None:
             keys = pc.binary_join_element_wise(entry["split"].encode(), table["path"], b":")
-            tables.append(pa.table([keys, *table.flatten().select(COLUMNS[1:]).columns], schema=schema))
+            tables.append(pa.table([keys, *table.flatten().select(COMPARED).columns], schema=schema))
     return pa.concat_tables(tables)
 
 

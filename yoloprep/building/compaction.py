@@ -9,11 +9,13 @@ import pyarrow.compute as pc
 
 from yoloprep.building.memo import MEMO_VERSION, read_receipt, write_receipt
 from yoloprep.building.parts import IMAGE, SAMPLES
+from yoloprep.cache import checks
+from yoloprep.cache.catalog import read_index
 from yoloprep.cache.integrity import fault_of
 from yoloprep.cache.inventory import receipt_of
 from yoloprep.cache.manifest import Manifest, StoredFile
 from yoloprep.cache.shards import SHARD_BYTES, ShardWriter, is_mostly_dead, read_stored
-from yoloprep.cache.tables import INDEX, damaged, read_table, write_table
+from yoloprep.cache.tables import INDEX, checking, damaged, read_table, write_table
 from yoloprep.storage.write_behind import WriteBehind
 
 PLACE = ["shard", "offset", "length", "fingerprint"]
@@ -39,14 +41,13 @@ def compact(cache: str, manifest: Manifest) -> tuple[Manifest, int]:
     moves = _copy(cache, manifest, live.filter(pc.is_in(live["shard"], pa.array(sparse))), files)
 
     def rewritten(name: str) -> str:
-        table = read_table(cache, manifest, name)
+        table = read_table(cache, manifest, name, SAMPLES if name.startswith("memo/") else INDEX)
         if "image" in table.column_names:
-            table = table.cast(SAMPLES)
             table = table.set_column(
                 SAMPLES.get_field_index("image"), "image", _moved(table["image"].combine_chunks(), moves)
             )
         else:
-            table = pa.Table.from_struct_array(_moved(table.cast(INDEX).to_struct_array().combine_chunks(), moves))
+            table = pa.Table.from_struct_array(_moved(table.to_struct_array().combine_chunks(), moves))
         files.pop(name, None)
         name, files[name] = write_table(cache, name.rpartition("-")[0], table)
         return name
@@ -58,14 +59,14 @@ def compact(cache: str, manifest: Manifest) -> tuple[Manifest, int]:
 
 def _live_images(cache: str, manifest: Manifest, memo: list[str]) -> pa.Table:
     """The memo also knows the images that wait for their labels to be mended."""
-    tables = [
-        read_table(cache, manifest, name, PLACE).select(PLACE)
-        for split in manifest.splits.values()
-        for name in split.index
-    ]
+    columns = [*checks.PLACE, "fingerprint"]
+    tables = [read_index(cache, manifest, split, columns).select(PLACE) for split in manifest.splits]
     for name in memo:
-        images = read_table(cache, manifest, name, [f"image.{column}" for column in PLACE])["image"]
-        tables.append(pa.Table.from_struct_array(images).select(PLACE).drop_null())
+        images = pa.Table.from_struct_array(read_table(cache, manifest, name, SAMPLES, ["image"])["image"])
+        images = images.select(columns).drop_null()
+        with checking(cache, name):
+            checks.check_places(images, manifest)
+        tables.append(images.select(PLACE))
     return pa.concat_tables(tables).group_by(PLACE, use_threads=False).aggregate([])
 
 

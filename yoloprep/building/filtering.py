@@ -24,6 +24,6 @@ def keep_samples(part: Part, job: Job, wanted: Callable[[Candidate], bool]) -> P
     starts = np.searchsorted(objects.rows, np.arange(len(part.samples) + 1))
     kept = [
         bool(wanted(Candidate(part.split, str(path), objects.classes[start:end], objects.boxes_xyxy[start:end])))
-        for path, start, end in zip(objects.paths, starts, starts[1:], strict=False)
+        for path, start, end in zip(part.paths(), starts, starts[1:], strict=False)
     ]
     return part.with_samples(part.samples.filter(np.array(kept, bool)))

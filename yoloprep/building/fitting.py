@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from yoloprep.building.objects import Objects, box_text
-from yoloprep.findings import Finding
+from yoloprep.building.objects import Objects, box_texts
 from yoloprep.geometry.orientation import upright_boxes, upright_points
 from yoloprep.ragged import lists_of, starts_of
 from yoloprep.verify.boxes import repair_boxes
@@ -24,7 +23,7 @@ class Fitted(NamedTuple):
 def fit_labels(objects: Objects) -> Fitted:
     """Adds its findings, and those of the images, to `objects`."""
     part, rows = objects.part, objects.rows
-    objects.adopt_findings("image.findings", objects.paths)
+    objects.ledger.adopt("image.findings")
     units_wh, turns = _frames(objects)
     boxes_xyxy = upright_boxes(objects.boxes_xyxy / np.tile(units_wh, 2)[rows], turns[rows])
 
@@ -37,11 +36,11 @@ def fit_labels(objects: Objects) -> Fitted:
     repaired = repair_boxes(boxes_xyxy, real_xyxy[rows], rows, objects.classes)
     for code, mask in repaired.faults.items():
         faulty = np.flatnonzero(mask & considered)
-        after = map(box_text, repaired.boxes_xyxy[faulty]) if code == "box-clipped" else None
-        objects.report(code, faulty, map(box_text, boxes_xyxy[faulty]), after)
-    for row in np.flatnonzero((np.bincount(rows, minlength=len(turns)) == 0) & ~objects.rejected):
-        if not any(finding.code == "label-missing" for finding in objects.findings.get(int(row), [])):
-            objects.add(row, Finding("label-empty"))
+        if len(faulty):
+            after = box_texts(repaired.boxes_xyxy[faulty]) if code == "box-clipped" else None
+            objects.report(code, faulty, box_texts(boxes_xyxy[faulty]), after)
+    is_background = (np.bincount(rows, minlength=len(turns)) == 0) & ~objects.rejected
+    objects.ledger.add("label-empty", np.flatnonzero(is_background & ~objects.ledger.has("label-missing")))
     return Fitted(
         repaired.kept & considered,
         repaired.boxes_xyxy,
@@ -67,7 +66,9 @@ def _frames(objects: Objects) -> tuple[np.ndarray, np.ndarray]:
             code, turns[row] = "label-rotated", orientations[row]
         else:
             code = "label-size-mismatch"
-        objects.add(row, Finding(code, "{:g}x{:g}".format(*stated[row]), "{:g}x{:g}".format(*actual[row])))
+        objects.ledger.add(
+            code, np.array([row]), ["{:g}x{:g}".format(*stated[row])], ["{:g}x{:g}".format(*actual[row])]
+        )
     return units, turns
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from yoloprep.building.fitting import Fitted, fit_labels
 from yoloprep.building.job import Job
+from yoloprep.building.ledger import findings_table
 from yoloprep.building.memo import write_memo
 from yoloprep.building.objects import Objects
 from yoloprep.building.parts import Part
@@ -16,9 +17,9 @@ from yoloprep.building.spill import restore
 from yoloprep.building.tally import Tally
 from yoloprep.cache.manifest import StoredFile
 from yoloprep.cache.shards import stored_shard
-from yoloprep.cache.tables import FINDINGS, INDEX, write_table
+from yoloprep.cache.tables import INDEX, write_table
 from yoloprep.errors import CacheError
-from yoloprep.findings import CAUSES, Finding
+from yoloprep.findings import Finding
 from yoloprep.insight.duplicates import Hashes
 from yoloprep.ragged import lists_of
 
@@ -62,7 +63,10 @@ def write_index(part: Part, job: Job) -> IndexedPart:
     fitted = fit_labels(objects)
     index = _index_table(objects, fitted).filter(~objects.rejected)
     index_name, index_file = write_table(job.output, f"index/{part.split}", index)
-    findings_name, findings_file = write_table(job.output, "index/findings", findings_table(_located(objects)))
+    general = findings_table(part.findings, [None] * len(part.findings))
+    findings_name, findings_file = write_table(
+        job.output, "index/findings", pa.concat_tables([general, objects.ledger.table()])
+    )
 
     memo, memo_file = write_memo(job.output, part)
     files = {index_name: index_file, findings_name: findings_file, memo["file"]: memo_file}
@@ -101,25 +105,9 @@ def _index_table(objects: Objects, fitted: Fitted) -> pa.Table:
     columns = {name: lists_of(values, counts) for name, values in by_object.items()}
     columns |= {
         "split": pa.repeat(part.split, len(part.samples)),
-        "path": objects.paths,
+        "path": part.paths(),
         "label_path": part.paths("label_path"),
     }
     return pa.table(
         {name: columns[name] if name in columns else part.column(f"image.{name}") for name in INDEX.names}, INDEX
-    )
-
-
-def _located(objects: Objects) -> list[tuple[Finding, str | None]]:
-    located: list[tuple[Finding, str | None]] = [(finding, None) for finding in objects.part.findings]
-    for row, findings in sorted(objects.findings.items()):
-        located += [(finding, objects.paths[row]) for finding in sorted(findings, key=lambda each: each.line or 0)]
-    return located
-
-
-def findings_table(located: list[tuple[Finding, str | None]]) -> pa.Table:
-    """Of findings, each beside the image that it is about."""
-    findings, images = zip(*located, strict=True) if located else ((), ())
-    columns = {name: [finding[at] for finding in findings] for at, name in enumerate(Finding._fields)}
-    return pa.table(
-        columns | {"severity": [CAUSES[code].severity for code in columns["code"]], "image": images}, FINDINGS
     )

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -37,6 +38,10 @@ class Monitor:
 
     def say(self, message: str) -> None:
         """Something to tell the user now."""
+
+    def warn(self, message: str) -> None:
+        """Something that the user must not miss."""
+        logging.getLogger("yoloprep").warning(message)
 
     def stop(self, failure: BaseException) -> None:
         self.failure = self.failure or failure

@@ -19,7 +19,8 @@ from yoloprep.errors import CacheError
 from yoloprep.storage import files
 
 # Raise this when the same bytes would be verified differently, or the columns of parts.py change.
-MEMO_VERSION = 2
+MEMO_VERSION = 3
+CHECKSUM_BYTES = 32
 
 
 def write_memo(cache: str, part: Part) -> tuple[dict[str, Any], StoredFile]:
@@ -39,14 +40,19 @@ def write_memo(cache: str, part: Part) -> tuple[dict[str, Any], StoredFile]:
 
 def write_receipt(cache: str, shard: str, images: pa.Array) -> None:
     table = pa.table({"image": images}, metadata={"version": str(MEMO_VERSION)})
-    files.write(os.path.join(cache, receipt_of(shard)), encode_table(table))
+    data = bytes(encode_table(table))
+    # No manifest lists a receipt, so it ends with its own checksum.
+    files.write(os.path.join(cache, receipt_of(shard)), data + files.checksum(data).encode())
 
 
 def read_receipt(path: str) -> pa.Array:
     try:
-        table = decode_table(files.read(path))
-        if table.schema.metadata[b"version"] == b"%d" % MEMO_VERSION:
-            return table["image"].combine_chunks().cast(IMAGE)
+        sealed = files.read(path)
+        data, checksum = sealed[:-CHECKSUM_BYTES], sealed[-CHECKSUM_BYTES:]
+        if files.checksum(data).encode() == checksum:
+            table = decode_table(data)
+            if table.schema.metadata[b"version"] == b"%d" % MEMO_VERSION:
+                return table["image"].combine_chunks().cast(IMAGE)
     except (OSError, pa.ArrowException, LookupError, TypeError):
         pass
     return pa.array([], IMAGE)
@@ -66,10 +72,9 @@ class Previous:
 
     def part(self, entry: dict[str, Any], columns: list[str] | None = None) -> pa.Table | None:
         try:
-            table = read_table(self.cache, self.manifest, entry["file"], columns) if self.manifest else None
+            return read_table(self.cache, self.manifest, entry["file"], SAMPLES, columns) if self.manifest else None
         except CacheError:
             return None
-        return table if columns or table is None else table.cast(SAMPLES)
 
     def are_whole(self, shards: pa.Array, sizes: pa.Array) -> np.ndarray:
         """For each image, whether its shard can be built on."""

@@ -1,14 +1,13 @@
 """A part's objects as flat arrays, judged by all that is known before the images are decoded."""
 
-from collections.abc import Iterable
-from functools import cached_property
-
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from yoloprep.building.classes import DROPPED, UNKNOWN, ClassMap
+from yoloprep.building.ledger import Ledger
 from yoloprep.building.parts import Part
-from yoloprep.findings import Finding, rejects
+from yoloprep.geometry.boxes import centres_of
 from yoloprep.ragged import first_of_each, starts_of
 from yoloprep.settings import Settings
 
@@ -29,59 +28,43 @@ class Objects:
         pixel_format = part.numbers("labels.in_pixels").astype(bool)
         self.in_pixels = pixel_format | (settings.label_units == "pixels")  # by sample
 
-        self.findings: dict[int, list[Finding]] = {}  # by sample
-        self.rejected = np.zeros(len(lists), bool)
-        self.adopt_findings("labels.findings", self.label_paths)
+        self.ledger = Ledger(part)
+        self.ledger.adopt("labels.findings")
         self._check_units()
-        unknown = first_of_each(self.rows, self.classes == UNKNOWN)
-        self.report("class-unknown", unknown, map(self._class_text, unknown))
+        # A row that is not what it seems says nothing about classes either.
+        self.believed = ~self.ledger.rejected[self.rows]
+        unknown = first_of_each(self.rows, self.believed & (self.classes == UNKNOWN))
+        self.report("class-unknown", unknown, self._class_texts(unknown))
         dropped = np.flatnonzero(self.classes == DROPPED)
-        self.report("box-remapped-away", dropped, map(self._class_text, dropped))
+        self.report("box-remapped-away", dropped, self._class_texts(dropped))
 
-    @cached_property
-    def paths(self) -> list[str | None]:
-        return self.part.paths()
+    @property
+    def rejected(self) -> np.ndarray:
+        """By sample."""
+        return self.ledger.rejected
 
-    @cached_property
-    def label_paths(self) -> list[str | None]:
-        return [label or image for label, image in zip(self.part.paths("label_path"), self.paths, strict=True)]
-
-    def add(self, row: int | np.integer, finding: Finding) -> None:
-        located = finding._replace(file=finding.file or self.label_paths[row], split=self.part.split)
-        self.findings.setdefault(int(row), []).append(located)
-        self.rejected[row] |= rejects(finding.code)
-
-    def adopt_findings(self, column: str, paths: list[str | None]) -> None:
-        lists = self.part.column(column)
-        rows = np.flatnonzero(np.diff(starts_of(lists)))
-        for row, findings in zip(rows, lists.take(rows).to_pylist(), strict=True):
-            for finding in findings:
-                self.add(row, Finding(**finding, file=paths[row]))
-
-    def report(
-        self, code: str, objects: np.ndarray, before: Iterable[str], after: Iterable[str | None] | None = None
-    ) -> None:
+    def report(self, code: str, objects: np.ndarray, before: pa.Array, after: pa.Array | None = None) -> None:
         """A finding for each of these objects."""
-        lines = self.fields.field("line").take(objects).to_pylist()
-        for row, line, old, new in zip(self.rows[objects], lines, before, after or [None] * len(lines), strict=True):
-            self.add(row, Finding(code, old, new, line))
+        self.ledger.add(code, self.rows[objects], before, after, self.fields.field("line").take(objects))
 
-    def _class_text(self, index: np.integer) -> str:
-        name = self.fields.field("class_name")[index].as_py()
-        return f"class {self.fields.field('class_id')[index].as_py() if name is None else name}"
+    def _class_texts(self, objects: np.ndarray) -> pa.Array:
+        numbers = self.fields.field("class_id").take(objects).cast(pa.string())
+        stated = pc.coalesce(self.fields.field("class_name").take(objects), numbers)
+        return pc.binary_join_element_wise("class", stated, " ")
 
     def _check_units(self) -> None:
         sides = self.boxes_xyxy[:, 2:] - self.boxes_xyxy[:, :2]
         large = (sides > LARGEST_SIDE).any(axis=1) | (np.abs(self.boxes_xyxy) > FARTHEST_EDGE).any(axis=1)
         in_pixels = self.in_pixels[self.rows]
         too_large = first_of_each(self.rows, large & ~in_pixels)
-        self.report("label-in-pixels", too_large, map(box_text, self.boxes_xyxy[too_large]))
+        self.report("label-in-pixels", too_large, box_texts(self.boxes_xyxy[too_large]))
         any_large = np.bincount(self.rows, large, len(self.in_pixels)) > 0
         too_small = first_of_each(self.rows, in_pixels & ~any_large[self.rows] & (sides > 0).all(axis=1))
-        self.report("label-not-in-pixels", too_small, map(box_text, self.boxes_xyxy[too_small]))
+        self.report("label-not-in-pixels", too_small, box_texts(self.boxes_xyxy[too_small]))
 
 
-def box_text(box_xyxy: np.ndarray) -> str:
-    """As a YOLO row has it: centre and size."""
-    x1, y1, x2, y2 = box_xyxy.tolist()
-    return " ".join(f"{round(value, 6) + 0:g}" for value in ((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1))
+def box_texts(boxes_xyxy: np.ndarray) -> pa.Array:
+    """As a YOLO row has them: centre and size."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        rounded = centres_of(boxes_xyxy.astype(np.float64)).round(6) + 0  # the sum turns -0 into 0
+    return pc.binary_join_element_wise(*(pa.array(column).cast(pa.string()) for column in rounded.T), " ")

@@ -73,6 +73,7 @@ class PendingImage(NamedTuple):
     part: int
     row: int
     path: bytes
+    file_bytes: int
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import simplejpeg
 
+from yoloprep.building.image_files import Content, map_contents
 from yoloprep.building.job import Job
 from yoloprep.building.memo import write_receipt
 from yoloprep.building.parts import IMAGE, PendingImage
@@ -17,12 +18,11 @@ from yoloprep.settings import Settings
 from yoloprep.storage import files
 from yoloprep.storage.entries import TooLarge
 from yoloprep.storage.write_behind import WriteBehind
-from yoloprep.verify.decoders import quiet_decoders
 from yoloprep.verify.extra_formats import installed_formats
 from yoloprep.verify.images import verify_image
+from yoloprep.verify.jpeg import PHOTO_MEMORY
 from yoloprep.verify.perceptual import glance, looks_of
 
-IMAGES_AHEAD = 16  # downloads in flight for each worker
 LOOKS_AT_ONCE = 32
 Record = dict[str, Any]  # as parts.IMAGE
 
@@ -46,7 +46,7 @@ def write_shard(images: Iterable[PendingImage], job: Job, behind: WriteBehind) -
     """The shard and its receipt are there once `behind` has caught up."""
     # In a fixed order that is not the source's, so that a retry writes the same file.
     ordered = sorted(set(images), key=lambda image: hash((image.part, image.row)))
-    verified = _with_looks(_verify_each([os.fsdecode(image.path) for image in ordered], job))
+    verified = _with_looks(_verify_each(ordered, job))
     records = [each.record for each in verified] if job.mode == "check" else _store(verified, job, behind)
     by_part: dict[int, Stored] = {}
     for image, record in zip(ordered, records, strict=True):
@@ -97,18 +97,20 @@ def limits_of(settings: Settings) -> str:
     return f"{settings.max_megapixels:g} {installed_formats()}"
 
 
-def max_file_bytes(settings: Settings) -> float:
-    """An uncompressed pixel takes up to 8 bytes; the rest is room for metadata and further frames."""
-    return 8e6 * settings.max_megapixels + 2**28
-
-
-def _verify_each(paths: list[str], job: Job) -> Iterator[Verified]:
+def _verify_each(images: list[PendingImage], job: Job) -> Iterator[Verified]:
     monitor = job.monitor
-    with quiet_decoders():
-        for data in files.read_each(paths, max_file_bytes(job.settings), IMAGES_AHEAD):
-            monitor.raise_if_stopping()
-            yield _verify(data, job.settings) if isinstance(data, bytes) else Verified(_unread(data))
+
+    def verify(content: Content) -> Verified:
+        monitor.raise_if_stopping()
+        return _verify(content, job.settings) if isinstance(content, bytes) else Verified(_unread(content))
+
+    paths = [os.fsdecode(image.path) for image in images]
+    try:
+        for verified in map_contents(verify, paths, [image.file_bytes for image in images], job.settings):
+            yield verified
             monitor.advance("images")
+    finally:
+        PHOTO_MEMORY.clear()
 
 
 def _unread(error: Any) -> Record:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
+from yoloprep.building.image_files import start_of
 from yoloprep.building.job import Job
 from yoloprep.building.objects import Objects
 from yoloprep.building.parts import Part, PendingImage, in_order
@@ -22,11 +23,11 @@ from yoloprep.geometry.sizes import resized_hw
 from yoloprep.sources.names import renamed
 from yoloprep.storage import files
 from yoloprep.text import byte_size, counted
-from yoloprep.verify.decoders import quiet_decoders, size_in_header
+from yoloprep.verify.decoders import size_in_header
 
 SHARD_IMAGES = 4096
 MAX_NEW_SHARDS = 16384  # a loader maps every shard, and Linux allows a process 65,530 mappings
-HEADERS_PER_PART, HEADER_BYTES = 16, 2**18  # sampled, to estimate the space needed
+HEADERS_PER_PART = 16  # sampled, to estimate the space needed
 JPEG_COMPRESSION = 5  # cautious, for photos
 
 
@@ -57,13 +58,13 @@ class Deal(NamedTuple):
 def survey_part(part: Part, job: Job) -> Survey:
     part = spill(part, job)
     objects, pending = Objects(part, job.settings), part.pending("image")
-    objects.adopt_findings("image.findings", objects.paths)
+    objects.ledger.adopt("image.findings")
     lengths = np.asarray(objects.fields.field("polygon").value_lengths())
     return Survey(
         replace(part, samples=None),
         Tally.of(objects, objects.classes >= 0),
-        pc.unique(objects.fields.field("class_name").drop_null()).to_pylist(),
-        int(objects.classes.max(initial=-1)),
+        pc.unique(objects.fields.field("class_name").filter(objects.believed).drop_null()).to_pylist(),
+        int(objects.classes[objects.believed].max(initial=-1)),
         set(np.unique(lengths[lengths > 0]).tolist()) if part.kpt_shape is None else set(),
         int((lengths > 0).sum()),
         int(np.asarray(objects.fields.field("could_be_pose")).sum()),
@@ -77,17 +78,9 @@ def _estimate_bytes(part: Part, pending: np.ndarray, img_size: int) -> int:
         return 0
     sampled = np.random.default_rng(0).permutation(pending)[:HEADERS_PER_PART]
     paths = map(os.fsdecode, part.column("path").take(sampled).to_pylist())
-    with quiet_decoders():
-        sizes = list(map(size_in_header, files.overlapped(_start_of, paths)))
+    sizes = list(map(size_in_header, files.overlapped(start_of, paths)))
     pixels = [int(resized_hw(size, img_size).prod()) for size in sizes if size] or [img_size**2]
     return 3 * len(pending) * sum(pixels) // len(pixels)
-
-
-def _start_of(path: str) -> bytes:
-    try:
-        return files.read_range(path, 0, HEADER_BYTES)
-    except files.LASTING_ERRORS:
-        return b""
 
 
 def plan_build(unordered: Iterable[Survey], job: Job) -> list[Deal]:
@@ -155,9 +148,10 @@ def deal_images(deal: Deal, job: Job) -> list[tuple[int, list[PendingImage]]]:
         return []
     part, shards = restore(deal.part, job), dict[int, list[PendingImage]]()
     paths, rows = part.column("path").to_pylist(), np.random.default_rng(part.number).permutation(part.pending("image"))
-    rows = rows[np.argsort(part.numbers("file_bytes")[rows], kind="stable")]
+    sizes = part.numbers("file_bytes")
+    rows = rows[np.argsort(sizes[rows], kind="stable")]
     for turn, row in enumerate(rows.tolist(), deal.dealt):
         shards.setdefault(deal.first_shard + turn % deal.shard_count, []).append(
-            PendingImage(part.number, row, paths[row])
+            PendingImage(part.number, row, paths[row], int(sizes[row]))
         )
     return list(shards.items())

@@ -1,7 +1,6 @@
 """Filling in what earlier builds already verified: by stamp where the file is untouched, else by content."""
 
 import json
-import math
 import os
 import threading
 
@@ -9,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from yoloprep.building.image_files import map_contents
 from yoloprep.building.job import Job
 from yoloprep.building.memo import Previous
 from yoloprep.building.parts import SAMPLES, Part
@@ -77,8 +77,9 @@ class Recall:
         pending = part.pending("image")
         sizes = part.numbers("file_bytes")[pending]
         rows = pending[np.isin(sizes, known[0].file_sizes) | np.isin(sizes, known[1].file_sizes)]
-        contents = files.read_each(map(os.fsdecode, part.column("path").take(rows).to_pylist()), math.inf)
-        fingerprints = np.array(list(map(self._fingerprint, contents)), "S32")
+        paths = list(map(os.fsdecode, part.column("path").take(rows).to_pylist()))
+        file_sizes = part.numbers("file_bytes")[rows].tolist()
+        fingerprints = np.array(list(map_contents(self._fingerprint, paths, file_sizes, self._job.settings)), "S32")
         for images in known:  # the image's own record last, so that it wins
             found, records = images.find(fingerprints)
             part = part.filled("image", rows[found], records)

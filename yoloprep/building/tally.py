@@ -31,9 +31,7 @@ class Tally:
         accepted = ~objects.rejected
         counts = np.bincount(objects.rows[kept], minlength=len(accepted))[accepted]
         tally = cls(len(accepted), len(accepted) - len(counts), int(counts.sum()), int((counts == 0).sum()))
-        for finding in (each for row in sorted(objects.findings) for each in objects.findings[row]):
-            tally.findings[finding.code] += 1
-            tally.examples.setdefault(finding.code, finding)
+        tally.findings, tally.examples = objects.ledger.summary()
         numbers = np.asarray(objects.fields.field("class_id").drop_null())
         tally.stated_numbers = {int(numbers.min()), int(numbers.max())} if len(numbers) else set()
         return tally

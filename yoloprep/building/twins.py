@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from yoloprep.building.indexing import findings_table
 from yoloprep.building.job import Job
+from yoloprep.building.ledger import findings_table
 from yoloprep.building.rect import IndexedDataset
 from yoloprep.cache.tables import decode_table, write_table
 from yoloprep.findings import Finding
@@ -40,7 +40,5 @@ def find_duplicates(dataset: IndexedDataset, job: Job) -> IndexedDataset:
         named = (paths.take(each).to_pylist() for each in (twin[images], images))
         rows = zip(codes[images].tolist(), *named, splits[images].tolist(), strict=True)
         findings += [Finding(code, before, file=path, split=split) for code, before, path, split in rows]
-    stored = write_table(
-        job.output, "index/findings", findings_table([(finding, finding.file) for finding in findings])
-    )
+    stored = write_table(job.output, "index/findings", findings_table(findings, [finding.file for finding in findings]))
     return replace(dataset, twins=findings, twins_file=stored)

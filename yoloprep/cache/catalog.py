@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
-from yoloprep.cache.manifest import Manifest
-from yoloprep.cache.tables import INDEX, read_table
+from yoloprep.cache.checks import check_index
+from yoloprep.cache.manifest import MANIFEST, Manifest
+from yoloprep.cache.tables import INDEX, checking, damaged, read_table
 from yoloprep.errors import UsageError
 from yoloprep.ragged import starts_from, starts_of
 
@@ -54,10 +56,20 @@ class Paths(Sequence[str]):
 def read_index(cache: str, manifest: Manifest, split: str, columns: list[str] = COLUMNS) -> pa.Table:
     if split not in manifest.splits:
         raise UsageError(f"{cache} has no split {split!r}. It has: {', '.join(manifest.splits)}.")
+
+    def read_part(name: str) -> pa.Table:
+        part = read_table(cache, manifest, name, INDEX, columns)
+        with checking(cache, name):
+            check_index(part, manifest, split)
+        return part
+
+    stated = manifest.splits[split]
     with ThreadPoolExecutor(READING_THREADS) as threads:
-        return pa.concat_tables(
-            threads.map(lambda name: read_table(cache, manifest, name, columns), manifest.splits[split].index)
-        )
+        index = pa.concat_tables(threads.map(read_part, stated.index))
+    boxes = len(pc.list_flatten(index["classes"])) if "classes" in columns else stated.boxes
+    if (len(index), boxes) != (stated.images, stated.boxes):
+        raise damaged(cache, MANIFEST, f"its counts for {split} are not those of the index")
+    return index
 
 
 class Catalog:

@@ -10,14 +10,16 @@ import os
 import re
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, BinaryIO
+from dataclasses import dataclass, field
+from typing import BinaryIO
 
 from yoloprep.cache.integrity import Mismatch, checked_chunks
-from yoloprep.cache.locks import try_lock
+from yoloprep.cache.locks import try_lock, unlocked_after
 from yoloprep.cache.manifest import Shard
 from yoloprep.cache.shards import read_stored
 from yoloprep.cache.tables import damaged
-from yoloprep.errors import explained
+from yoloprep.errors import explained, naming
+from yoloprep.per_process import PerProcess
 from yoloprep.storage import files
 
 THREADS, ATTEMPTS = 4, 3
@@ -28,11 +30,16 @@ def user_cache_folder(name: str) -> str:
     return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "yoloprep", name)
 
 
+@dataclass
+class _Background:
+    threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(THREADS, "yoloprep-download"))
+    fetches: dict[str, Future[None]] = field(default_factory=dict)  # by shard
+
+
 class Downloads:
     def __init__(self, folder: str, budget: int) -> None:
         self._folder, self._budget = folder, budget
-        self._threads = ThreadPoolExecutor(THREADS, "yoloprep-download")
-        self._coming: dict[str, Future[None]] = {}
+        self._background = PerProcess(_Background)
 
     def read(self, shard: Shard, offset: int, length: int) -> bytes:
         """An image's stored bytes: from the shard itself if it is local, and else from its copy."""
@@ -46,19 +53,20 @@ class Downloads:
 
     def prefetch(self, shards: list[Shard]) -> None:
         """A failure here is left for `read` to meet again."""
+        background = self._background.get()
         for shard in (shard for shard in shards if files.is_remote(shard.cache)):
             try:
                 os.utime(self._copy_of(shard))
             except FileNotFoundError:
-                if shard.name not in self._coming or self._coming[shard.name].done():
-                    self._coming[shard.name] = self._threads.submit(self._fetch, shard)
+                if shard.name not in background.fetches or background.fetches[shard.name].done():
+                    background.fetches[shard.name] = background.threads.submit(self._fetch, shard)
 
     def _copy_of(self, shard: Shard) -> str:
         return os.path.join(self._folder, os.path.basename(shard.name))
 
     def _fetch(self, shard: Shard) -> None:
         copy = self._copy_of(shard)
-        with explained():
+        with explained(), naming(self._folder):
             os.makedirs(self._folder, exist_ok=True)
             with self._folder_locked():
                 if os.path.exists(copy):
@@ -67,7 +75,7 @@ class Downloads:
                 if ours := try_lock(part):
                     self._make_room(shard.stored.size - os.fstat(part.fileno()).st_size)
                     part.truncate(shard.stored.size)  # so that the others count it
-            with part:
+            with unlocked_after(part):
                 if ours:
                     _download(shard, part)
                     with self._folder_locked():
@@ -77,7 +85,7 @@ class Downloads:
 
     @contextlib.contextmanager
     def _folder_locked(self) -> Iterator[None]:
-        with open(os.path.join(self._folder, "yoloprep.lock"), "ab") as lock:
+        with unlocked_after(open(os.path.join(self._folder, "yoloprep.lock"), "ab")) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
@@ -87,13 +95,10 @@ class Downloads:
         for name in sorted(found, key=lambda name: (not name.endswith(".part"), found[name].mtime_ns)):
             if excess <= 0 and not name.endswith(".part"):
                 break
-            with open(os.path.join(self._folder, name), "r+b") as file:
+            with unlocked_after(open(os.path.join(self._folder, name), "r+b")) as file:
                 if try_lock(file):  # so it is not a download in progress
                     os.unlink(file.name)
                     excess -= found[name].size
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Downloads, (self._folder, self._budget)
 
 
 def _download(shard: Shard, part: BinaryIO) -> None:

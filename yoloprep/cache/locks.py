@@ -37,7 +37,7 @@ def _lock(cache: str) -> Iterator[bool]:
     """The folder is created if need be, and removed again if nothing came of it."""
     is_new, path = not os.path.lexists(cache), os.path.join(cache, LOCK)
     os.makedirs(cache, exist_ok=True)
-    with open(path, "ab") as lock:
+    with unlocked_after(open(path, "ab")) as lock:
         alone = try_lock(lock) and os.fstat(lock.fileno()).st_nlink > 0
         try:
             yield alone
@@ -45,7 +45,6 @@ def _lock(cache: str) -> Iterator[bool]:
             if alone and is_new and os.listdir(cache) == [LOCK]:
                 os.unlink(path)
                 os.rmdir(cache)
-            fcntl.flock(lock, fcntl.LOCK_UN)  # closing is not enough if the caller forked meanwhile
 
 
 def _refuse_foreign_folder(cache: str) -> None:
@@ -54,6 +53,16 @@ def _refuse_foreign_folder(cache: str) -> None:
         if MANIFEST in names and b'"format": "yoloprep"' in files.read_range(os.path.join(cache, MANIFEST), 0, 100):
             return
         raise CacheError(f"{cache} is not a cache, and not empty: it holds {names[0]}. Give a new or an empty folder.")
+
+
+@contextlib.contextmanager
+def unlocked_after(file: BinaryIO) -> Iterator[BinaryIO]:
+    """Closing a file does not free its lock if the process forked meanwhile: the child has it open too."""
+    with file:
+        try:
+            yield file
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)
 
 
 def try_lock(file: BinaryIO) -> bool:

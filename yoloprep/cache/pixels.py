@@ -5,6 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +16,9 @@ from yoloprep.cache.downloads import Downloads
 from yoloprep.cache.integrity import size_fault
 from yoloprep.cache.locks import HeldVersion
 from yoloprep.cache.manifest import Shard
-from yoloprep.cache.shards import HEADER_BYTES, header_bytes, is_raw, unpack
+from yoloprep.cache.shards import HEADER_BYTES, unpack
 from yoloprep.cache.tables import damaged
+from yoloprep.per_process import PerProcess
 from yoloprep.storage import files
 
 LEAD_BYTES = 8  # the renderer reads a few bytes before an image; in a mapped shard, the header is there
@@ -28,7 +30,7 @@ class Lent(NamedTuple):
 
 
 def shards_of(versions: list[HeldVersion], catalog: Catalog) -> list[Shard]:
-    """Checked to be there in full, and to hold what the index says: the renderer trusts its addresses."""
+    """Checked to be there in full: the renderer trusts its addresses."""
     sizes = [{name: entry.size for name, entry in files.entries(f"{each.cache}/shards").items()} for each in versions]
     shards = []
     for number, name in (key.split(":") for key in catalog.shard_names):
@@ -36,13 +38,6 @@ def shards_of(versions: list[HeldVersion], catalog: Catalog) -> list[Shard]:
         shards.append(Shard(version.cache, name, version.manifest.files[name]))
         if size != shards[-1].stored.size:
             raise damaged(version.cache, name, size_fault(size, shards[-1].stored))
-    room = np.array([shard.stored.size - header_bytes(shard.name) for shard in shards], np.int64)[catalog.shards]
-    raw = np.array([is_raw(shard.name) for shard in shards], bool)[catalog.shards]
-    misfits = (catalog.offsets < 0) | (catalog.offsets + catalog.lengths > room) | (catalog.stored_hw < 1).any(axis=1)
-    misfits |= raw & (catalog.lengths != 3 * catalog.stored_hw.prod(axis=1, dtype=np.int64))
-    if misfits.any():
-        shard = shards[catalog.shards[misfits.argmax()]]
-        raise damaged(shard.cache, shard.name, "it does not fit the index")
     return shards
 
 
@@ -73,18 +68,22 @@ def _map(shard: Shard) -> pa.Buffer:
     return memory
 
 
+@dataclass
+class _Pool:
+    images: OrderedDict[int, Future[np.ndarray]] = field(default_factory=OrderedDict)  # the oldest first
+    held_bytes: int = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
 class PooledPixels:
     """Keeps the images that were loaded last, up to a budget, so that mosaic partners need no second decoding."""
 
     def __init__(self, shards: list[Shard], catalog: Catalog, budget: int, downloads: Downloads) -> None:
-        self._arguments = self._shards, self._catalog, self._budget, self._downloads = (
-            shards,
-            catalog,
-            budget,
-            downloads,
-        )
-        self._pool: OrderedDict[int, Future[np.ndarray]] = OrderedDict()
-        self._held, self._lock = 0, threading.Lock()
+        self._shards = shards
+        self._catalog = catalog
+        self._budget = budget
+        self._downloads = downloads
+        self._pool = PerProcess(_Pool)
 
     def lend(self, images: np.ndarray) -> Lent:
         """Negative entries are skipped. A thread loads its batch's own images first, and only then waits for others."""
@@ -101,19 +100,22 @@ class PooledPixels:
         self._downloads.prefetch([self._shards[number] for number in shards])
 
     def _get(self, image: int) -> Future[np.ndarray]:
-        with self._lock:
-            if image in self._pool:
-                return self._pool[image]
-            future = self._pool[image] = Future()
-            self._held += self._bytes(image)
-            while self._held > self._budget:
-                self._held -= self._bytes(self._pool.popitem(last=False)[0])
+        pool = self._pool.get()
+        with pool.lock:
+            if image in pool.images:
+                return pool.images[image]
+            future = pool.images[image] = Future()
+            pool.held_bytes += self._bytes(image)
+            while pool.held_bytes > self._budget:
+                oldest, _ = pool.images.popitem(last=False)
+                pool.held_bytes -= self._bytes(oldest)
         try:
             future.set_result(self._load(image))
         except BaseException as error:
             future.set_exception(error)
-            with self._lock:  # so that the next request tries again
-                self._held -= self._bytes(image) if self._pool.pop(image, None) else 0
+            with pool.lock:  # so that the next request tries again
+                if pool.images.pop(image, None):
+                    pool.held_bytes -= self._bytes(image)
             raise
         return future
 
@@ -130,6 +132,3 @@ class PooledPixels:
         except (ValueError, FileNotFoundError) as error:
             raise damaged(shard.cache, shard.name, f"{error}. Run yoloprep verify") from None
         return memory
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return PooledPixels, self._arguments

@@ -1,13 +1,17 @@
 """The cache's Parquet tables. docs/cache-format.md describes each column."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from yoloprep.cache.checks import Invalid, check_findings
 from yoloprep.cache.manifest import Manifest, StoredFile
 from yoloprep.errors import CacheError
 from yoloprep.storage import files
+from yoloprep.text import excerpt
 
 INDEX = pa.schema(
     [
@@ -49,7 +53,13 @@ FINDINGS = pa.schema(
 
 def encode_table(table: pa.Table) -> memoryview:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd", use_dictionary=["split", "shard"], write_statistics=False)
+    pq.write_table(
+        table,
+        sink,
+        compression="zstd",
+        use_dictionary=["split", "shard", "code", "severity", "file", "image"],
+        write_statistics=False,
+    )
     return memoryview(sink.getvalue())
 
 
@@ -66,18 +76,39 @@ def write_table(cache: str, prefix: str, table: pa.Table) -> tuple[str, StoredFi
     return name, stored
 
 
-def read_table(cache: str, manifest: Manifest, name: str, columns: list[str] | None = None) -> pa.Table:
+def read_table(
+    cache: str, manifest: Manifest, name: str, schema: pa.Schema, columns: list[str] | None = None
+) -> pa.Table:
+    """With the schema's types. Only `columns` of it, if they are given."""
     try:
         data = files.read(os.path.join(cache, name))
     except OSError as error:
         raise damaged(cache, name, error.strerror) from None
-    if files.checksum(data) != manifest.files[name].checksum:
-        raise damaged(cache, name, "its checksum is wrong")
-    return decode_table(data, columns)
+    with checking(cache, name):
+        if files.checksum(data) != manifest.files[name].checksum:
+            raise Invalid("its checksum is wrong")
+        wanted = pa.schema(map(schema.field, columns or schema.names))
+        table = decode_table(data, wanted.names).select(wanted.names).cast(wanted)
+        table.validate(full=True)
+        return table
 
 
 def read_findings(cache: str, manifest: Manifest) -> pa.Table:
-    return pa.concat_tables(read_table(cache, manifest, name) for name in manifest.finding_files)
+    tables = []
+    for name in manifest.finding_files:
+        tables.append(read_table(cache, manifest, name, FINDINGS))
+        with checking(cache, name):
+            check_findings(tables[-1])
+    return pa.concat_tables(tables)
+
+
+@contextlib.contextmanager
+def checking(cache: str, name: str) -> Iterator[None]:
+    """What goes wrong in here is the fault of this file."""
+    try:
+        yield
+    except (Invalid, pa.ArrowException, OSError, KeyError) as error:
+        raise damaged(cache, name, excerpt(str(error))) from None
 
 
 def damaged(cache: str, name: str, reason: str | None) -> CacheError:

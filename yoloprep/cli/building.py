@@ -2,11 +2,14 @@
 
 import argparse
 import json
+import re
 import shlex
+import sys
 import time
 from dataclasses import fields
 from typing import Any
 
+from yoloprep.cli import options as repeats
 from yoloprep.cli.summary import add_output_options, print_changes, print_summary
 from yoloprep.errors import DataError
 from yoloprep.settings import LOCAL_RUNNER, Settings
@@ -42,6 +45,8 @@ def add_settings(parser: argparse.ArgumentParser, without: tuple[str, ...] = ())
     for setting in (setting for setting in fields(Settings) if setting.name not in without):
         keywords: dict[str, Any] = dict(setting.metadata, default=setting.default)
         keywords["help"] += f" (default: {setting.default})" if setting.default else ""
+        if action := keywords.get("action"):
+            keywords["action"] = repeats.BY_NAME.get(action, action)
         groups[keywords.pop("group")].add_argument("--" + setting.name.replace("_", "-"), **keywords)
 
 
@@ -59,19 +64,41 @@ def _build(arguments: argparse.Namespace) -> int:
     options |= {"runner": arguments.runner, "beam_options": arguments.beam_options, "wait": not arguments.no_wait}
     with ProgressBars() as monitor:
         result = build(arguments.source, arguments.output, monitor=monitor, **options)
+    status = _print_outcome(result, cache, arguments.dry_run, time.monotonic() - started)
+    for warning in monitor.warnings:
+        sys.stdout.flush()
+        print(f"\nWARNING: {printable(warning)}", file=sys.stderr)
+    return status
+
+
+def _print_outcome(result: dict[str, Any], cache: str, dry_run: bool, seconds: float) -> int:
     if not result:
         print(f"The job is staged or running. When it has ended, see: yoloprep info {shlex.quote(cache)}")
         return 0
-    if arguments.dry_run:
+    if dry_run:
         print_changes(result["changes"], "to reuse", "to decode")
         print(f"{cache} is {'current' if result['current'] else 'out of date'}.")
         return 0 if result["current"] else 1
     print_summary(result)
     print_changes(result["changes"], "reused", "decoded")
-    print(f"Built {cache}: {byte_size(result['bytes'])} in {time.monotonic() - started:.1f} s.")
-    if result["reclaimable_bytes"] > min(0.02 * result["bytes"], 1e8):
+    print(f"Built {cache}: {byte_size(result['bytes'])} in {seconds:.1f} s.")
+    # After a loss, the old shards may be the only copy of those images.
+    if result["reclaimable_bytes"] > min(0.02 * result["bytes"], 1e8) and not result["losses"]:
         print(f"About {byte_size(result['reclaimable_bytes'])} can be reclaimed: yoloprep clean {shlex.quote(cache)}")
     return 0
+
+
+def respell_job_labels(argv: list[str]) -> list[str]:
+    """Dataflow has a --labels too, for KEY=VALUE or JSON. Beam also takes it as --label, which is not ours."""
+    if not re.search(r"--runner[= ]dataflow", " ".join(argv), re.IGNORECASE):
+        return argv
+    respelled = list(argv)
+    for at, word in enumerate(argv):
+        option, joined, value = word.partition("=")
+        value = value if joined else "".join(argv[at + 1 : at + 2])
+        if option == "--labels" and re.match(r"\s*\{|[\w-]+=", value):
+            respelled[at] = word.replace("--labels", "--label", 1)
+    return respelled
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -79,7 +106,9 @@ def _check(arguments: argparse.Namespace) -> None:
     from yoloprep.jobs import check
 
     with ProgressBars() as monitor:
-        result = check(arguments.source, monitor=monitor, **settings_of(arguments))
+        result = check(
+            arguments.source, monitor=monitor, details=arguments.json or arguments.all, **settings_of(arguments)
+        )
     if arguments.json:
         print(json.dumps(result, indent=2))
     else:

@@ -9,6 +9,7 @@ from typing import Any
 import yoloprep
 from yoloprep.cli.building import add_settings, settings_of
 from yoloprep.cli.caches import add_cache_command
+from yoloprep.cli.options import Once
 from yoloprep.errors import UsageError
 from yoloprep.text import counted, printable
 
@@ -32,7 +33,9 @@ def add_commands(commands: Any) -> None:
     bench.add_argument("--seconds", type=float, default=3.0, help="for each number of threads (default: 3)")
 
     anchors = add_cache_command(commands, "anchors", _anchors, "score anchors, and fit better ones")
-    anchors.add_argument("--given", metavar="W,H...", help="the anchors to score (default: YOLOv5's for COCO)")
+    anchors.add_argument(
+        "--given", action=Once, metavar="W,H...", help="the anchors to score (default: YOLOv5's for COCO)"
+    )
     anchors.add_argument("--count", type=int, default=9, metavar="N", help="how many to fit (default: 9)")
     anchors.add_argument("--threshold", type=float, default=4.0, help="the largest side ratio that fits (default: 4)")
     anchors.add_argument("--json", action="store_true", help="print JSON")
@@ -52,8 +55,10 @@ def add_commands(commands: Any) -> None:
 
     export = add_cache_command(commands, "export", _export, "write the repaired dataset, a subset, or crops")
     export.add_argument("-o", "--output", required=True, metavar="FOLDER", help="a new folder")
-    export.add_argument("--split", help="only this one")
-    export.add_argument("--classes", metavar="A,B", help="only the images and boxes of these names or numbers")
+    export.add_argument("--split", action=Once, help="only this one")
+    export.add_argument(
+        "--classes", action=Once, metavar="A,B", help="only the images and boxes of these names or numbers"
+    )
     export.add_argument("--count", type=int, metavar="N", help="at most this many images of each split")
     export.add_argument("--drop-duplicates", action="store_true", help="keep one of each set of twins")
     export.add_argument("--shapes", action="store_true", help="write polygons and keypoints, not only boxes")

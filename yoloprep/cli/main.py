@@ -4,9 +4,11 @@ import argparse
 import gc
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from yoloprep.cli import building, caches, insight
+from yoloprep.cli.streams import tolerant_streams
 from yoloprep.errors import YoloprepError, explained
 from yoloprep.settings import LOCAL_RUNNER
 from yoloprep.text import printable
@@ -34,22 +36,24 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None, own_process: bool = False) -> int:
+    with tolerant_streams():
+        return _run(list(sys.argv[1:] if argv is None else argv), own_process)
+
+
+def _run(argv: list[str], own_process: bool) -> int:
     parser = make_parser()
-    arguments, others = parser.parse_known_args(argv)
+    arguments, others = parser.parse_known_args(building.respell_job_labels(argv))
     if others and not hasattr(arguments, "beam_options"):
         parser.error(f"unrecognized arguments: {' '.join(others)}")
     arguments.beam_options = others
     if own_process and getattr(arguments, "runner", LOCAL_RUNNER) == LOCAL_RUNNER and not others:
         sys.modules.update(dict.fromkeys(BEAMS_CLOUD_CLIENTS))  # type: ignore[arg-type]  # None: as if not installed
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with explained():
             try:
                 return arguments.run(arguments) or 0
-            except BrokenPipeError:  # as after `| head`
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-                return 0
+            finally:
+                sys.stdout.flush()
     except YoloprepError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         return error.exit_code
@@ -59,11 +63,16 @@ def main(argv: Sequence[str] | None = None, own_process: bool = False) -> int:
 
 
 def program() -> int:
-    """`main` as a process of its own, where the garbage collector is ours to tune.
+    """`main` as a process of its own, where the libraries' settings and the garbage collector are ours to tune.
 
     Importing Beam and listing a dataset make objects by the million, and hardly any garbage.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and our matrices are small
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # we already have a thread for each core
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # a damaged file is a finding
+    warnings.filterwarnings("ignore", module="PIL")
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(200_000, 20, 50)
     status = main(own_process=True)
     gc.freeze()  # spares the last collection

@@ -19,6 +19,7 @@ class ProgressBars(Monitor):
 
     def __init__(self) -> None:
         super().__init__()
+        self.warnings: list[str] = []
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
         self._bars = Progress(*columns, console=self._console, transient=True, refresh_per_second=4)
@@ -49,6 +50,10 @@ class ProgressBars(Monitor):
 
     def say(self, message: str) -> None:
         self._console.print(printable(message))
+
+    def warn(self, message: str) -> None:
+        """It is kept for the end of the output, where it is seen."""
+        self.warnings.append(message)
 
     def __enter__(self) -> Self:
         if self._console.is_terminal:

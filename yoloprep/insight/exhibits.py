@@ -8,13 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from yoloprep.building.memo import Previous
-from yoloprep.cache.tables import read_findings
+from yoloprep.building.parts import IMAGE
+from yoloprep.cache.checks import PLACE, check_places
+from yoloprep.cache.tables import checking, read_findings
 from yoloprep.findings import CAUSES, TWIN_CODES, Cause, Finding, describe
 from yoloprep.insight.charts import thumbnail
 from yoloprep.insight.reading import OpenCache
 
 PICTURED, LISTED = 8, 40  # of each cause
-PLACE = ["shard", "offset", "length", "height", "width"]
 SEVERITIES = ("error", "warning", "note")
 
 
@@ -78,9 +79,12 @@ def _places(opened: OpenCache, index: pa.Table, paths: set[str]) -> dict[str, di
         previous = Previous(opened.cache)
         for entry in previous.entries:
             if any(entry["first"] <= path.hex() <= entry["last"] for path in missing):
-                table = previous.part(entry, ["path", *(f"image.{name}" for name in PLACE)])
+                table = previous.part(entry, ["path", "image"])
                 rows = [] if table is None else table.filter(pc.is_in(table["path"], pa.array(missing))).to_pylist()
-                places |= {row["path"].decode(): row["image"] for row in rows if row["image"]["shard"]}
+                stored = {row["path"].decode(): row["image"] for row in rows if row["image"] and row["image"]["shard"]}
+                with checking(opened.cache, entry["file"]):
+                    check_places(pa.Table.from_pylist(list(stored.values()), pa.schema(IMAGE)), opened.manifest)
+                places |= stored
     return places
 
 

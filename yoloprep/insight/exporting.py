@@ -1,5 +1,6 @@
 """Writing a cache out again: as a YOLO dataset, or as crops for a classifier."""
 
+import contextlib
 import os
 import re
 from collections import Counter
@@ -24,7 +25,7 @@ from yoloprep.insight.duplicates import Hashes, find_twins
 from yoloprep.insight.outputs import require_new_folder, require_outside_source, write_data_yaml
 from yoloprep.insight.reading import OpenCache
 from yoloprep.storage import files
-from yoloprep.verify.decoders import decode, quiet_decoders
+from yoloprep.verify.decoders import decoding
 
 CROP_GAIN, CROP_MARGIN_PX = 1.3, 30
 QUALITY = 95
@@ -66,12 +67,12 @@ def export(
         source = None if row["path"] in repaired else _unchanged_source(row)
         objects = [at for at, old in enumerate(row["classes"]) if old in numbers]
         if crops:
-            pixels = _decoded(source) if source else opened.pixels(row)
-            for at in objects:
-                crop = _encoded(square_crop(pixels, row["boxes_xyxy"][at], row["original_width"]))
-                files.create(f"{folder}/{row['split']}/{folders[row['classes'][at]]}/{stem}_{at}.jpg", crop)
+            with _upright(source, row["path"]) if source else contextlib.nullcontext(opened.pixels(row)) as pixels:
+                for at in objects:
+                    crop = _encoded(square_crop(pixels, row["boxes_xyxy"][at], row["original_width"]))
+                    files.create(f"{folder}/{row['split']}/{folders[row['classes'][at]]}/{stem}_{at}.jpg", crop)
         else:
-            suffix, data = _as_common_file(source) if source else (".jpg", _encoded(opened.pixels(row)))
+            suffix, data = _as_common_file(source, row["path"]) if source else (".jpg", _encoded(opened.pixels(row)))
             files.create(f"{folder}/images/{row['split']}/{stem}{suffix}", data)
             values = _coordinates(row, shapes, kpt_shape)
             text = "".join(_label_row(numbers[row["classes"][at]], values[at]) for at in objects)
@@ -81,7 +82,7 @@ def export(
     stems = unique_names(PurePath(path.replace("\\", "_")).stem for path in index["path"].to_pylist())
     totals = Counter[str]()
     index = index if shapes else index.drop_columns(["polygons", "keypoints"])
-    with explained(), quiet_decoders(), ThreadPoolExecutor(2 * usable_cores()) as threads:
+    with explained(), ThreadPoolExecutor(2 * usable_cores()) as threads:
         for batch in index.to_batches(256):
             for counts in threads.map(write, batch.to_pylist(), stems):
                 totals.update(counts)
@@ -134,21 +135,28 @@ def square_crop(pixels: np.ndarray, box_xyxy: Sequence[float], original_width: i
 
 
 def _unchanged_source(row: Row) -> bytes | None:
-    data = next(files.read_each([row["path"]], float("inf")))
+    data = files.try_read(row["path"], float("inf"))
     return data if isinstance(data, bytes) and files.checksum(data) == row["fingerprint"] else None
 
 
-def _decoded(source: bytes) -> np.ndarray:
-    decoded = decode(source, float("inf"))
-    return upright_pixels(decoded.pixels, decoded.orientation)
+@contextlib.contextmanager
+def _upright(source: bytes, path: str) -> Iterator[np.ndarray]:
+    with contextlib.ExitStack() as stack:
+        try:
+            decoded = stack.enter_context(decoding(source, float("inf")))
+        except Exception as error:  # as when the cache was built with the [formats] extra, and this is without
+            raise DataError(f"{path} cannot be decoded here ({error}). Build the cache again.") from None
+        yield upright_pixels(decoded.pixels, decoded.orientation)
 
 
-def _as_common_file(source: bytes) -> tuple[str, bytes]:
+def _as_common_file(source: bytes, path: str) -> tuple[str, bytes]:
     """JPEG, and 8-bit PNG with no EXIF, keep their bytes. The rest become a PNG that every trainer reads alike."""
     if source.startswith(b"\xff\xd8"):
         return ".jpg", source
-    is_plain_png = source.startswith(b"\x89PNG") and source[24] <= 8 and b"eXIf" not in source
-    return ".png", source if is_plain_png else cv2.imencode(".png", _decoded(source)[..., ::-1])[1].tobytes()
+    if source.startswith(b"\x89PNG") and source[24:25] <= b"\x08" and b"eXIf" not in source:
+        return ".png", source
+    with _upright(source, path) as pixels:
+        return ".png", cv2.imencode(".png", pixels[..., ::-1])[1].tobytes()
 
 
 def _encoded(pixels: np.ndarray) -> bytes:

@@ -10,7 +10,9 @@ from importlib.util import find_spec
 from typing import Any, ClassVar
 
 from ultralytics.models.yolo.detect import DetectionTrainer, DetectionValidator
-from ultralytics.utils import LOGGER
+from ultralytics.nn.modules import Detect, RTDETRDecoder
+from ultralytics.nn.tasks import yaml_model_load
+from ultralytics.utils import DEFAULT_CFG, LOGGER
 from ultralytics.utils.torch_utils import unwrap_model
 
 from yoloprep.cache.manifest import info
@@ -20,6 +22,8 @@ from yoloprep.integrations.ultralytics_loader import DatasetView, LoaderView, au
 
 SMALLEST_STRIDE = 32
 VALIDATION_PAD = 0.5
+# Their own trainers or validators make other batches. The first three also call their task "detect".
+UNSERVED_HEADS = ("RTDETR", "WorldDetect", "YOLOE", "Segment", "Pose", "OBB", "Classify", "Depth", "Semantic")
 
 
 class Validator(DetectionValidator):
@@ -29,6 +33,12 @@ class Validator(DetectionValidator):
     def __init__(self, dataloader: Any = None, save_dir: Any = None, args: Any = None, _callbacks: Any = None) -> None:
         _require_detection(args.get("task") if isinstance(args, dict) else getattr(args, "task", None))
         super().__init__(dataloader, save_dir, args, _callbacks)
+        self._workers_asked = self.args.workers
+
+    def init_metrics(self, model: Any) -> None:
+        if not self.training:
+            _require_served(_head_of(model))
+        super().init_metrics(model)
 
     def __call__(self, trainer: Any = None, model: Any = None, **options: Any) -> Any:
         if trainer is not None:
@@ -44,13 +54,23 @@ class Validator(DetectionValidator):
             wanted = classes_of(self.args)
             options["classes"] = [number for number in range(len(self.names)) if wanted is None or number in wanted]
         options |= {"img_size": size, "rect": self.args.rect, "stride": int(self.stride), "pad": VALIDATION_PAD}
-        return open_loader(
-            self.source.cache(size), self.args.split or "val", self.args, batch_size, world_size=1, **options
-        )
+        options |= {"world_size": 1, "most_workers": self._workers_asked}
+        return open_loader(self.source.cache(size), self.args.split or "val", self.args, batch_size, **options)
 
 
 class Trainer(DetectionTrainer):
     build_options: ClassVar[dict[str, Any]] = {}  # keywords of yoloprep.build
+
+    def __init__(self, cfg: Any = DEFAULT_CFG, overrides: Any = None, _callbacks: Any = None) -> None:
+        asked = (overrides or {}).get("workers", DEFAULT_CFG.workers)
+        super().__init__(cfg, overrides, _callbacks)
+        # On a CPU they overwrite `workers` with 0, because their own workers are processes.
+        self._workers_asked = asked if self.device.type in ("cpu", "mps") else self.args.workers
+
+    def get_model(self, cfg: Any = None, weights: Any = None, verbose: bool = True) -> Any:
+        description = cfg if isinstance(cfg, dict) else yaml_model_load(cfg)
+        _require_served(description["head"][-1][2])
+        return super().get_model(cfg, weights, verbose)
 
     def get_dataset(self) -> dict[str, Any]:
         _require_detection(self.args.task)
@@ -69,6 +89,7 @@ class Trainer(DetectionTrainer):
         size, stride = self.args.imgsz, max(int(unwrap_model(self.model).stride.max()), SMALLEST_STRIDE)
         options: dict[str, Any] = {"img_size": size, "stride": stride, "world_size": 1 if rank == -1 else None}
         options["pin_memory"] = self.device.type == "cuda"
+        options["most_workers"] = self._workers_asked
         if mode == "train":
             split, options = "train", options | {"augment": augment_of(self.args), "rect": self.args.rect}
         else:
@@ -95,6 +116,22 @@ def _require_detection(task: str | None) -> None:
     if task not in (None, "detect"):
         raise UsageError(
             f"yoloprep feeds detection only, and this model's task is {task}. Use the stock trainer for it."
+        )
+
+
+def _head_of(backend: Any) -> str:
+    """An exported model names its head in its metadata."""
+    if backend.format != "pt":
+        return str((backend.metadata or {}).get("head", ""))
+    heads = [each for each in backend.model.modules() if isinstance(each, (Detect, RTDETRDecoder))]
+    return type(heads[-1]).__name__ if heads else ""
+
+
+def _require_served(head: str) -> None:
+    if head.startswith(UNSERVED_HEADS):
+        raise UsageError(
+            f"yoloprep feeds YOLO detectors only, and this model's head is {head}, which needs other batches. "
+            "Use the stock trainer and validator for it."
         )
 
 

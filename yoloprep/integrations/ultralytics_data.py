@@ -69,6 +69,8 @@ class Data:
             )
         )
         LOGGER.info(printable(f"yoloprep: for more, run: yoloprep info {cache}"))
+        for warning in monitor.warnings:
+            LOGGER.warning(printable(f"yoloprep: {warning}"))
 
     def _write(self, name: str, document: dict[str, Any]) -> str:
         write_yaml(path := f"{self._home}/{name}", document)

@@ -77,9 +77,18 @@ class LoaderView:
     def reset(self) -> None:
         """Nothing is prefetched between epochs."""
 
+    def close(self) -> None:
+        self._loader.close()
+
 
 def open_loader(
-    cache: str, split: str, args: Any, batch_size: int, epoch: Callable[[], int] = lambda: 0, **options: Any
+    cache: str,
+    split: str,
+    args: Any,
+    batch_size: int,
+    epoch: Callable[[], int] = lambda: 0,
+    most_workers: int | None = None,
+    **options: Any,
 ) -> LoaderView:
     fraction = get_split_fraction(args.fraction, split)
     if isinstance(fraction, int):  # a count
@@ -90,4 +99,7 @@ def open_loader(
         "single_cls": bool(args.single_cls),
         "fraction": fraction,
     }
-    return LoaderView(create_dataloader(cache, split, batch_size, collate=as_dict, **settings | options), epoch)
+    loader = create_dataloader(cache, split, batch_size, collate=as_dict, **settings | options)
+    if most_workers is not None and most_workers < loader.num_workers:
+        loader.num_workers = most_workers
+    return LoaderView(loader, epoch)

@@ -20,7 +20,12 @@ def read_keys(path: str) -> dict[str, str]:
         for line in read_lines(path, MAX_DATA_BYTES)
         if not line.startswith(("#", ";"))
     )
-    return {key.strip().lower(): value.strip().strip("\"'") for key, _, value in pairs if value.strip()}
+    keys: dict[str, str] = {}
+    for key, _, value in pairs:
+        key, value = key.strip().lower(), value.strip().strip("\"'")
+        if value and keys.setdefault(key, value) != value:
+            raise DataError(f"{path} states {key} twice, as {keys[key]} and as {value}. Keep one.")
+    return keys
 
 
 def read_darknet(search: Search, path: str) -> Dataset:

@@ -19,6 +19,10 @@ def read_data_yaml(search: Search, path: str) -> Dataset:
     document, folder = read_yaml(path), os.path.dirname(path)
     tops = [place for top in _texts(path, document, "path") for place in places(top, [folder, os.path.dirname(folder)])]
     bases = [*filter(search.tree.is_folder, tops), folder]
+    if tops and len(bases) == 1:
+        for top in tops:
+            search.tree.refuse_dead_link(top)
+        search.note("path-missing", path, ", ".join(_texts(path, document, "path")), folder)
     if not bases[0].startswith(search.root) and "contents" not in vars(search):
         search.root = bases[0]  # the data lies elsewhere, so that is where lost paths are looked for
     entries: dict[str, list[str]] = {}

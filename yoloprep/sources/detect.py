@@ -37,6 +37,7 @@ _READERS: dict[str, Reader] = {
 
 
 def read_source(tree: FileTree, source: str, settings: Settings) -> tuple[Dataset, Search]:
+    tree.refuse_dead_link(source)
     if tree.is_folder(source):
         search = Search(tree, source, settings)
         dataset = _read_folder(search)

@@ -26,8 +26,16 @@ def read_splits(
                 )
             if found.places_tried:
                 search.note("split-missing", file, f"{written}: {found.places_tried}", split=split)
-            elif search.tree.is_folder(found.image):
-                splits.setdefault(split, []).extend(read_image_folder(search, found.image, found.guessed_from))
+                continue
+            if search.tree.is_folder(found.image):
+                references = read_image_folder(search, found.image, found.guessed_from)
             else:
-                splits.setdefault(split, []).extend(read_list(search, found.image, *bases))
+                references = read_list(search, found.image, *bases)
+            if not references and len(written_entries) > 1:  # a split with no images at all is reported later
+                raise no_images(f"{found.image}, which {file} names for {split},")
+            splits.setdefault(split, []).extend(references)
     return splits
+
+
+def no_images(place: str) -> DataError:
+    return DataError(f"{place} holds no images. If it is a drive, mount it. Otherwise leave it out.")

@@ -5,6 +5,7 @@ import os
 from yoloprep.sources.dataset import Dataset, Reference, is_image, split_of_folder
 from yoloprep.sources.pairing import SUFFIXES, label_folders, pair
 from yoloprep.sources.search import Search
+from yoloprep.storage.tree import is_hidden
 
 
 def read_image_folder(search: Search, top: str, guessed_from: str | None = None) -> list[Reference]:
@@ -15,8 +16,17 @@ def read_image_folder(search: Search, top: str, guessed_from: str | None = None)
         for name in names
         if is_image(name)
     ]
+    _refuse_dead_links(search, top)
     _watch_label_folders(search, top)
     return pair(search, images)
+
+
+def _refuse_dead_links(search: Search, top: str) -> None:
+    """One that is named like an image or a label costs one sample, with a finding. Any other may hide thousands."""
+    for folder, _ in search.tree.walk(top):
+        for name in sorted(search.tree.listing(folder).dead_links):
+            if not (is_hidden(name) or is_image(name) or name.lower().endswith(tuple(SUFFIXES.values()))):
+                search.tree.refuse_dead_link(f"{folder}/{name}")
 
 
 def _watch_label_folders(search: Search, top: str) -> None:

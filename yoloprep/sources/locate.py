@@ -84,6 +84,8 @@ def locate_images(search: Search, written_paths: Sequence[str], bases: Sequence[
 
     tails = _Tails(search.paths_ending("") if lost else [])
     for folder, indices in lost.items():
+        for place in folders[folder]:
+            search.tree.refuse_dead_link(place)
         matches = [tails.longest(written_paths[index]) for index in indices]
         # An image that matches worse than the others of its folder is missing: what it matches is another image.
         needed = max(1, *(length for length, _ in matches))
@@ -101,6 +103,7 @@ def locate_images(search: Search, written_paths: Sequence[str], bases: Sequence[
 def locate_entry(search: Search, written: str, bases: Sequence[str]) -> Reference:
     """A folder or a list file, given as the `image` of a Reference."""
     for place in places(written, bases):
+        search.tree.refuse_dead_link(place)
         if search.tree.is_folder(place) or search.tree.is_file(place):
             return Reference(place)
     is_file = "." in _parts("root/" + written)[-1]

@@ -9,6 +9,7 @@ from yoloprep.settings import Settings, parse_kpt_shape
 from yoloprep.sources.data_yaml import names_in_yaml
 from yoloprep.sources.dataset import SPLITS, Dataset, Reference
 from yoloprep.sources.detect import read_source
+from yoloprep.sources.entries import no_images
 from yoloprep.sources.names import merged, read_names_file, renamed
 from yoloprep.sources.pairing import report_strays
 from yoloprep.sources.search import Search
@@ -20,21 +21,25 @@ def open_dataset(tree: FileTree, source: str | None, settings: Settings) -> Data
     """Each split comes sorted by path, with no image twice."""
     for name in ("labels", "images"):
         if (folder := getattr(settings, name)) and not tree.is_folder(folder):
+            tree.refuse_dead_link(folder)
             raise DataError(f"{folder}, given as --{name}, is not a folder.")
-    sources = {None: source} | {split: getattr(settings, split) for split in SPLITS}
+    given: list[tuple[str | None, str]] = [(None, source)] if source else []
+    given += [(split, path) for split in SPLITS for path in settings.sources_of(split)]
+    sources = dict.fromkeys((None, *SPLITS)) | dict(given)
     whole, datasets = Search(tree, "/", settings), {}
-    for split, path in sources.items():
-        if path:
-            dataset, search = read_source(tree, path, settings)
-            if split:
-                chosen = dataset.splits.get(split) or [each for part in dataset.splits.values() for each in part]
-                dataset.splits = {split: chosen}
-            else:  # --val and the like replace the source's own
-                dataset.splits = {name: part for name, part in dataset.splits.items() if not sources[name]}
-            datasets[f"{path} ({split})" if split else path] = dataset
-            whole.findings += [each for each in search.findings if split or not (each.split and sources[each.split])]
-            for key, folders in search.paired_folders.items():
-                whole.paired_folders.setdefault(key, set()).update(folders)
+    for split, path in given:
+        dataset, search = read_source(tree, path, settings)
+        if split:
+            chosen = dataset.splits.get(split) or [each for part in dataset.splits.values() for each in part]
+            if not chosen and len(settings.sources_of(split)) > 1:
+                raise no_images(f"{path}, given as --{split},")
+            dataset.splits = {split: chosen}
+        else:  # --val and the like replace the source's own
+            dataset.splits = {name: part for name, part in dataset.splits.items() if not sources[name]}
+        datasets[f"{path} ({split})" if split else path] = dataset
+        whole.findings += [each for each in search.findings if split or not (each.split and sources[each.split])]
+        for key, folders in search.paired_folders.items():
+            whole.paired_folders.setdefault(key, set()).update(folders)
 
     dataset = merged(datasets)
     dataset.splits = _present_splits(whole, dataset, sources)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable, Iterator
 
 from yoloprep.sources.dataset import Reference, is_image, split_of_file
 from yoloprep.sources.locate import fold
@@ -54,14 +55,25 @@ def label_folders(search: Search, image_folder: str, label_format: str) -> list[
         top = os.fspath(search.settings.labels)
         tails = [parts[start:] for start in range(3 if is_remote(image_folder) else 1, len(parts) + 1)]
         tails = [*tails[:-1], *([part for part in tail if fold(part) != "images"] for tail in tails)]
-        return [next(filter(tree.is_folder, (os.path.join(top, *tail) for tail in tails)), top)]
+        return [next(_present(search, (os.path.join(top, *tail) for tail in tails)), top)]
     folders = []
     last = max((at for at, part in enumerate(parts) if fold(part) in ("images", "jpegimages")), default=None)
     if last is not None:
         parent = "/".join(parts[:last]) or "/"
-        twins = [name for name in sorted(tree.listing(parent).folders) if fold(name) in LABEL_FOLDERS[label_format]]
+        beside = tree.listing(parent)
+        twins = [
+            name for name in sorted(beside.folders | beside.dead_links) if fold(name) in LABEL_FOLDERS[label_format]
+        ]
         folders = [os.path.join(parent, twin, *parts[last + 1 :]) for twin in twins]
-    return [*filter(tree.is_folder, folders), image_folder]
+    return [*_present(search, folders), image_folder]
+
+
+def _present(search: Search, folders: Iterable[str]) -> Iterator[str]:
+    """Labels behind a dead link would otherwise leave their images as background."""
+    for folder in folders:
+        search.tree.refuse_dead_link(folder)
+        if search.tree.is_folder(folder):
+            yield folder
 
 
 def _label_files(search: Search, folder: str, suffix: str) -> dict[str, str]:

@@ -14,6 +14,7 @@ def is_voc(search: Search, folder: str) -> bool:
 def read_voc(search: Search, folder: str) -> Dataset:
     images = os.path.join(folder, "JPEGImages")
     references, sets = read_image_folder(search, images), os.path.join(folder, "ImageSets", "Main")
+    search.tree.refuse_dead_link(sets)
     lists = {name: split_named(name[:-4]) for name in sorted(search.tree.listing(sets).files) if name.endswith(".txt")}
     if "train.txt" in lists:
         lists.pop("trainval.txt", None)

@@ -1,5 +1,6 @@
 """gs:// and s3://, through pyarrow. Credentials and endpoints come from the standard variables and files alone."""
 
+import contextlib
 import errno
 import io
 import os
@@ -14,10 +15,11 @@ from functools import cache
 from typing import BinaryIO, TypeVar
 from urllib.parse import urlsplit
 
-from pyarrow import fs
+from pyarrow import ArrowException, fs
 
-from yoloprep.errors import StorageError
+from yoloprep.errors import TEMPORARY_PREFIX, StorageError, naming
 from yoloprep.storage.entries import TEMPORARY_SUFFIX, Entry, TooLarge
+from yoloprep.storage.fork_gate import ForkGate
 
 Result = TypeVar("Result")
 RETRY_SECONDS = 60.0
@@ -30,15 +32,21 @@ _REFUSALS = (
     "SIGNATURE",
     "NO_SUCH_BUCKET",
 )
+_NO_TOKEN = "Could not create a OAuth2 access token"  # GCS's client then sends nothing, even to a public bucket
+_PUBLIC_BUCKETS: set[str] = set()  # that have answered without credentials
+_GATE = ForkGate()
+_JITTER = random.SystemRandom()  # the `random` module's own state is the caller's
 
 
 @cache
-def _connect(scheme: str, bucket: str, endpoint: str | None, _process: int) -> fs.FileSystem:
+def _connect(scheme: str, bucket: str, endpoint: str | None, anonymous: bool, _process: int) -> fs.FileSystem:
     """The clients hardly retry by themselves here, so that `_retried` sets the one limit."""
     url = urlsplit(endpoint if "://" in (endpoint or "") else f"http://{endpoint}")
     override = {"endpoint_override": url.netloc, "scheme": url.scheme} if endpoint else {}
     if scheme == "gs":
-        return fs.GcsFileSystem(anonymous=bool(endpoint), retry_time_limit=timedelta(seconds=1), **override)
+        return fs.GcsFileSystem(
+            anonymous=anonymous or bool(endpoint), retry_time_limit=timedelta(seconds=1), **override
+        )
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
     return fs.S3FileSystem(
         region=region if endpoint else fs.resolve_s3_region(bucket),
@@ -50,24 +58,54 @@ def _connect(scheme: str, bucket: str, endpoint: str | None, _process: int) -> f
     )
 
 
-def _retried(url: str, action: Callable[[fs.FileSystem, str], Result]) -> Result:
-    """Only a plain "not found" says anything about a file. Every other failure is retried, and then ends the job."""
+def _bucket_of(url: str) -> str:
+    return url.split("/")[2]
+
+
+def _request(url: str, action: Callable[[fs.FileSystem, str], Result], anonymous: bool = False) -> Result:
     scheme, _, path = url.partition("://")
     variables = ["STORAGE_EMULATOR_HOST"] if scheme == "gs" else ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"]
     endpoint = next(filter(None, map(os.environ.get, variables)), None)
+    with _GATE.no_fork():
+        return action(_connect(scheme, _bucket_of(url), endpoint, anonymous, os.getpid()), path)
+
+
+def _request_as_anyone(url: str, action: Callable[[fs.FileSystem, str], Result]) -> Result:
+    """With credentials if they are to be had. If a public bucket's answer is no, their error is the one to report."""
+    bucket = _bucket_of(url)
+    try:
+        return _request(url, action, anonymous=url.startswith("gs://") and bucket in _PUBLIC_BUCKETS)
+    except FileNotFoundError:
+        raise
+    except (OSError, ArrowException) as error:
+        _PUBLIC_BUCKETS.discard(bucket)
+        if _NO_TOKEN not in str(error):
+            raise
+        try:
+            result = _request(url, action, anonymous=True)
+        except FileNotFoundError:
+            raise
+        except (OSError, ArrowException):
+            raise error from None
+    _PUBLIC_BUCKETS.add(bucket)
+    return result
+
+
+def _retried(url: str, action: Callable[[fs.FileSystem, str], Result], may_be_missing: bool = False) -> Result:
+    """Only "not found", to a read, says anything about a file. Any other failure is retried, then ends the job."""
     deadline, pause = None, 0.05
     while True:
         try:
-            return action(_connect(scheme, path.partition("/")[0], endpoint, os.getpid()), path)
-        except FileNotFoundError:
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from None
-        except OSError as error:
+            return _request_as_anyone(url, action)
+        except (OSError, ArrowException) as error:
+            if may_be_missing and isinstance(error, FileNotFoundError):
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from None
             deadline = deadline or time.monotonic() + RETRY_SECONDS
             if time.monotonic() > deadline or any(refusal in str(error) for refusal in _REFUSALS):
                 raise StorageError(
                     f"{url} cannot be reached: {error} Check the bucket, the network and the credentials."
                 ) from None
-        time.sleep(pause * random.uniform(1, 2))
+        time.sleep(pause * _JITTER.uniform(1, 2))
         pause = min(2 * pause, 4)
 
 
@@ -85,7 +123,7 @@ def read(url: str, start: int, count: int | None, limit: float) -> bytes:
             raise OSError(f"The connection broke after {len(data):,} of {wanted:,} bytes.")
         return data
 
-    return _retried(url, attempt)
+    return _retried(url, attempt, may_be_missing=True)
 
 
 def lists_recursively(url: str) -> bool:
@@ -155,17 +193,21 @@ class NewFile:
     """It is written locally, and uploaded when it is published."""
 
     def __init__(self, folder: str) -> None:
-        self._folder, self._file = folder, tempfile.TemporaryFile()  # noqa: SIM115 (closed by `close`)
+        self._folder = folder
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `close`)
 
     def append(self, data: bytes | memoryview) -> None:
-        self._file.write(data)
+        with naming(os.path.join(tempfile.gettempdir(), f"{TEMPORARY_PREFIX}upload")):
+            self._file.write(data)
+            self._file.flush()
 
     append_pages = append
 
     def publish(self, name: str, head: bytes = b"") -> None:
         self._file.seek(0)
-        self._file.write(head)
+        self.append(head)
         upload(self._file, f"{self._folder}/{name}")
 
     def close(self) -> None:
-        self._file.close()
+        with contextlib.suppress(OSError):  # closing writes again what a full disk refused
+            self._file.close()

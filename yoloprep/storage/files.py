@@ -1,11 +1,13 @@
 """The one way to files, whether their path is local or a gs:// or s3:// URL."""
 
+import errno
 import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from importlib import import_module
 from typing import Any, Protocol, TypeVar
 
@@ -21,6 +23,8 @@ SCHEMES = ("gs://", "s3://")
 
 # These are facts about a file. Any other error may pass, so it fails the build rather than become a finding.
 LASTING_ERRORS = (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError)
+# How SMB shares, some FUSE mounts and others say that they do not sync folders.
+_NOT_FOR_FOLDERS = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EBADF, errno.EACCES, errno.EPERM)
 
 
 class NewFile(Protocol):
@@ -112,12 +116,17 @@ def create(path: str, data: bytes) -> None:
 
 def sync_folder(folder: str) -> None:
     """Put a local folder's entries on the disk, so that the names in it survive a power cut."""
-    if not is_remote(folder):
+    if is_remote(folder):
+        return
+    try:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+    except OSError as error:
+        if error.errno not in _NOT_FOR_FOLDERS:
+            raise OSError(error.errno, error.strerror, folder) from None
 
 
 def checksum(data: bytes | memoryview) -> str:
@@ -137,13 +146,13 @@ def overlapped(function: Callable[[Any], Result], paths: Iterable[Any], ahead: i
         threads.shutdown(wait=False)
 
 
+def try_read(path: str | None, limit: float) -> bytes | Exception | None:
+    """The file's bytes, or the lasting reason why it has none."""
+    try:
+        return None if path is None else read(path, limit)
+    except (TooLarge, *LASTING_ERRORS) as error:
+        return error
+
+
 def read_each(paths: Iterable[str | None], limit: float, ahead: int = 32) -> Iterator[bytes | Exception | None]:
-    """The bytes of each file, or the lasting reason why it has none."""
-
-    def attempt(path: str | None) -> bytes | Exception | None:
-        try:
-            return None if path is None else read(path, limit)
-        except (TooLarge, *LASTING_ERRORS) as error:
-            return error
-
-    return overlapped(attempt, paths, ahead)
+    return overlapped(partial(try_read, limit=limit), paths, ahead)

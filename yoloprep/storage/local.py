@@ -7,6 +7,7 @@ import os
 import stat
 import uuid
 
+from yoloprep.errors import naming
 from yoloprep.storage.entries import TEMPORARY_SUFFIX, Entry, TooLarge
 
 PAST_THE_CACHE = getattr(os, "O_DIRECT", 0)
@@ -14,7 +15,12 @@ PAST_THE_CACHE = getattr(os, "O_DIRECT", 0)
 
 def read(path: str, start: int, count: int | None, limit: float) -> bytes:
     """In as few system calls as can be: each one hands the GIL to another thread."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe would wait for a writer
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe would wait for a writer
+    except OSError as error:
+        if error.errno == errno.ELOOP:  # a link to itself leads to no file, like any other dead link
+            raise FileNotFoundError(error.errno, error.strerror, path) from None
+        raise
     try:
         found = os.fstat(descriptor)
         if stat.S_ISDIR(found.st_mode):
@@ -36,7 +42,8 @@ def entries(folder: str) -> dict[str, Entry] | None:
     with os.scandir(folder) as children:
         for child in children:
             with contextlib.suppress(FileNotFoundError):
-                found[child.name] = Entry(child.is_dir(), child.stat().st_size, child.stat().st_mtime_ns)
+                if not child.is_symlink() or os.path.exists(child):
+                    found[child.name] = Entry(child.is_dir(), child.stat().st_size, child.stat().st_mtime_ns)
     return found
 
 
@@ -52,7 +59,7 @@ def remove(path: str) -> None:
 def create(path: str, data: bytes) -> None:
     if not os.path.isdir(folder := os.path.dirname(path)):
         os.makedirs(folder, exist_ok=True)
-    with open(path, "xb") as file:
+    with naming(folder), open(path, "xb") as file:
         file.write(data)
 
 
@@ -64,8 +71,9 @@ class NewFile:
 
     def append(self, data: bytes | memoryview) -> None:
         rest = memoryview(data)
-        while rest:
-            rest = rest[self._file.write(rest) :]
+        with naming(self._folder):
+            while rest:
+                rest = rest[self._file.write(rest) :]
 
     def append_pages(self, data: memoryview) -> None:
         """Past the page cache. Filling that can cost a third as much as decoding, and pushes out the source."""
@@ -77,7 +85,8 @@ class NewFile:
     def publish(self, name: str, head: bytes = b"") -> None:
         self._file.seek(0)
         self.append(head)
-        os.fsync(self._file.fileno())
+        with naming(self._folder):
+            os.fsync(self._file.fileno())
         os.replace(self._path, os.path.join(self._folder, name))
 
     def close(self) -> None:

@@ -17,6 +17,25 @@ _QUOTED_WINDOWS_PATH = re.compile(r'"(?:[A-Za-z]:|\.\.?)\\[^"\n]*"')
 _AS_TYPED = str.maketrans({"\t": "  ", "\xa0": " ", "\x1a": ""})
 
 
+class _Loader(yaml.CBaseLoader):
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        """PyYAML would keep the last of two values, and drop the first in silence."""
+        seen: dict[str, Any] = {}
+        for key, value in node.value:
+            if isinstance(key.value, str):
+                stated = self.construct_object(value, deep)
+                if seen.setdefault(key.value, stated) is not stated and not _same(seen[key.value], stated):
+                    problem = f"it states {key.value} twice"
+                    raise yaml.constructor.ConstructorError(problem=problem, problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def _same(first: Any, second: Any) -> bool:
+    """Only flat values are compared: with aliases, a small file can nest a vast one."""
+    items = first.values() if isinstance(first, dict) else first
+    return all(isinstance(item, str) for item in items) and bool(first == second)
+
+
 def read_yaml(path: str) -> dict[str, Any]:
     """The top-level mapping, its keys in lower case. Every scalar stays text: a class may be called `no` or `007`."""
     text = decode_text(files.read(path, MAX_YAML_BYTES)).translate(_AS_TYPED)
@@ -27,7 +46,7 @@ def read_yaml(path: str) -> dict[str, Any]:
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
                 raise DataError(f"{path} nests over {MAX_DEPTH} levels deep. Check that it is the right file.")
-        document = yaml.load(text, yaml.CBaseLoader)
+        document = yaml.load(text, _Loader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]

@@ -14,12 +14,16 @@ from yoloprep.cores import usable_memory
 from yoloprep.errors import UsageError
 from yoloprep.storage import files
 from yoloprep.text import byte_size
+from yoloprep.training.ranks import ranks_on_this_machine
 from yoloprep.training.window import Window
 
 WINDOW_SHARDS, MIN_WINDOW_SHARDS = 64, 4
 SHARDS_AHEAD = 4  # being downloaded
 MIN_POOL_IMAGES = 16
 SHARE_OF_MEMORY = 0.8  # that raw pixels may fill and still be expected to stay in it
+RAW_BYTES_FOR_RANKS = 256 * 10**9  # ranks must choose one order, so they go by this and not by their own memory
+
+logger = logging.getLogger("yoloprep")
 
 
 def parse_bytes(name: str, value: int | str) -> int:
@@ -39,53 +43,59 @@ class Budgets:
 
     def __post_init__(self) -> None:
         self.remote_sizes = [shard.stored.size for shard in self.shards if files.is_remote(shard.cache)]
-        raw_bytes = int(self.catalog.lengths.sum())
-        self.reason = (  # why the pixels cannot simply be mapped
-            "in a bucket"
-            if self.remote_sizes
-            else "encoded"
-            if not all(is_raw(shard.name) for shard in self.shards)
-            else "larger than memory"
-            if raw_bytes > SHARE_OF_MEMORY * usable_memory()
-            else None
-        )
+        self.is_mappable = not self.remote_sizes and all(is_raw(shard.name) for shard in self.shards)
+        self.stored_bytes = int(self.catalog.lengths.sum())
+        self.fits_memory = self.stored_bytes <= SHARE_OF_MEMORY * usable_memory()
 
     def open_pixels(self) -> MappedPixels | PooledPixels:
-        if not self.reason:
+        if self.is_mappable and self.fits_memory:
             return MappedPixels(self.shards, self.catalog)
         _require("memory_budget", self.memory, 2 * MIN_POOL_IMAGES * self._image_bytes())
-        self._window_shards(1)
+        self._require_disk(1)
         folder = files.absolute(self.download_dir or user_cache_folder("shards"))
         return PooledPixels(self.shards, self.catalog, self.memory, Downloads(folder, self.disk))
 
-    def window(self, order: str | None, shuffle: bool, ranks_here: int) -> Window | None:
-        """None for the global order."""
-        if order not in (None, "global", "window"):
-            raise UsageError(f"order must be 'global' or 'window', not {order!r}.")
+    def window(self, order: str | None, shuffle: bool, world_size: int) -> Window | None:
+        """None for the global order. With several ranks, nothing about this machine has a say."""
+        reason = self._reason_for_a_window(world_size)
         all_fit = sum(self.remote_sizes) <= self.disk
-        if order == "global" or (order is None and all_fit and not (self.reason and shuffle)):
+        if order == "global" or (order is None and all_fit and not (reason and shuffle)):
             _require("disk_budget", self.disk, sum(self.remote_sizes))
+            if order is None and shuffle and not self.fits_memory:
+                logger.warning(
+                    "The cache is larger than this machine's memory, so it is read from the disk at random. "
+                    'For a quarter of the reads, pass order="window" on every rank.'
+                )
             return None
-        shards = self._window_shards(ranks_here)
+        self._require_disk(ranks_on_this_machine(world_size))
+        shards = WINDOW_SHARDS if all_fit else self._shards_within_disk(world_size)
         # Half of the pool is for batches in the making. Partners must not keep a shard on the disk for long, either.
         images = self.memory // (2 * self._image_bytes())
         images = images if all_fit else min(images, shards * len(self.catalog) // (3 * len(self.shards)))
         window = Window(shards, max(images, MIN_POOL_IMAGES))
-        logging.getLogger("yoloprep").info(
-            "The cache is %s. Reading it in a window of %d shards and %d images.", self.reason or "local", *window
-        )
+        logger.info("The cache is %s. Reading it in a window of %d shards and %d images.", reason or "local", *window)
         return window
+
+    def _reason_for_a_window(self, world_size: int) -> str | None:
+        if self.remote_sizes:
+            return "in a bucket"
+        if not self.is_mappable:
+            return "encoded"
+        fits = self.fits_memory if world_size == 1 else self.stored_bytes <= RAW_BYTES_FOR_RANKS
+        return None if fits else "larger than memory"
 
     def _image_bytes(self) -> int:
         return 3 * int(self.catalog.stored_hw.prod(axis=1).mean()) if len(self.catalog) else 1
 
-    def _window_shards(self, ranks_here: int) -> int:
-        """Each rank needs room for its window, half as much again for partners and rect, and the shards ahead."""
-        if sum(self.remote_sizes) <= self.disk:
-            return WINDOW_SHARDS
-        slot = ranks_here * max(self.remote_sizes)
-        _require("disk_budget", self.disk, min(slot * (2 * MIN_WINDOW_SHARDS + SHARDS_AHEAD), sum(self.remote_sizes)))
-        return min((self.disk // slot - SHARDS_AHEAD) // 2, WINDOW_SHARDS)
+    def _require_disk(self, ranks_here: int) -> None:
+        """Each rank needs room for its window, as much again for partners and rect, and the shards ahead."""
+        smallest = ranks_here * max(self.remote_sizes, default=0) * (2 * MIN_WINDOW_SHARDS + SHARDS_AHEAD)
+        _require("disk_budget", self.disk, min(smallest, sum(self.remote_sizes)))
+
+    def _shards_within_disk(self, world_size: int) -> int:
+        """As if all ranks shared one disk. Their windows together then hold as many shards, however many they are."""
+        shards_for_each = self.disk // (world_size * max(self.remote_sizes))
+        return min(max((shards_for_each - SHARDS_AHEAD) // 2, MIN_WINDOW_SHARDS), WINDOW_SHARDS)
 
 
 def _require(name: str, budget: int, needed: int) -> None:

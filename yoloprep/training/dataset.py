@@ -2,6 +2,7 @@
 
 import operator
 import os
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,7 @@ from yoloprep.geometry.sizes import aspect_ratios, resized_hw
 from yoloprep.settings import MIN_IMG_SIZE
 from yoloprep.training.batches import Sample, Transform, collate
 from yoloprep.training.budgets import Budgets, parse_bytes
+from yoloprep.training.image_epochs import ImageEpochs
 from yoloprep.training.order import Framing
 from yoloprep.training.painter import Painter
 from yoloprep.training.yolov5 import YoloAttributes
@@ -80,40 +82,52 @@ class ShardDataset(torch.utils.data.Dataset[Sample], YoloAttributes):
         memory, disk = parse_bytes("memory_budget", memory_budget), parse_bytes("disk_budget", disk_budget)
         self.budgets = Budgets(shards_of(versions, catalog), catalog, memory, disk, download_dir)
         self.painter = Painter(catalog, self.budgets.open_pixels(), images, seed, transform)
-        self.everyone = Partners(np.arange(len(self)), np.empty(0))
-        # In shared memory, so that it reaches and outlives a DataLoader's worker processes.
-        self._epochs = torch.zeros(len(self), dtype=torch.int32).share_memory_()
+        self.everyone = Partners(np.arange(len(catalog)), np.empty(0))
+        self._image_epochs = ImageEpochs(len(catalog))
 
     def __len__(self) -> int:
+        self._image_epochs.follow_sampler(caller=sys._getframe().f_back)
         return len(self.catalog)
 
     def set_epoch(self, epoch: int) -> None:
         require_whole("epoch", epoch, 0, 2**30)
-        self._epochs.numpy()[:] = epoch
+        self._image_epochs.set(epoch)
 
-    def augment_in(self, epoch: int) -> Augment | None:
-        closed = self.augment and self.augment.close_mosaic and epoch >= (self.epochs or 0) - self.augment.close_mosaic
-        return self.augment.without_mosaic() if self.augment and closed else self.augment
+    @property
+    def closing_epoch(self) -> int | None:
+        """The first epoch without mosaic."""
+        if self.augment and self.augment.close_mosaic and self.epochs is not None:
+            return self.epochs - self.augment.close_mosaic
+        return None
+
+    def augment_for(self, mosaic_closed: bool) -> Augment | None:
+        return self.augment.without_mosaic() if self.augment and mosaic_closed else self.augment
 
     def __getitem__(self, index: int) -> Sample:
         if self.augment and (self.augment.multi_scale or self.augment.multi_scale_px):
             raise UsageError(
                 "Multi-scale sizes belong to batches, not samples. Use create_dataloader, or set them to 0."
             )
-        index = range(len(self))[operator.index(index)]
-        epoch, (height, width) = (
-            int(self._epochs.numpy()[index]),
-            self.batch_shapes[index // self.framing.batch_size].tolist(),
-        )
-        position = index if self.redrawn is None else int(self.redrawn[index]) + index * len(self)
-        frame, out = Frame(height, width, height, width), torch.empty((1, 3, height, width), dtype=torch.uint8)
-        batch = self.painter.paint(self.augment_in(epoch), epoch, np.array([position]), self.everyone, frame, out)
+        count = len(self.catalog)
+        index = range(count)[operator.index(index)]
+        epoch, variant = self._image_epochs.turn(index)
+        image, repeat = (index, 0) if self.redrawn is None else (int(self.redrawn[index]), index)
+        if variant:
+            repeat = hash((repeat, variant)) % 2**32
+        positions = np.array([image + repeat * count])
+        closed = self.closing_epoch is not None and self._image_epochs.has_reached(self.closing_epoch, index)
+        height, width = self.batch_shapes[index // self.framing.batch_size].tolist()
+        frame = Frame(height, width, height, width)
+        out = torch.empty((1, 3, height, width), dtype=torch.uint8)
+        batch = self.painter.paint(self.augment_for(closed), epoch, positions, self.everyone, frame, out)
         return Sample(out[0], batch.targets, batch.paths[0], batch.shapes[0])
 
     def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
         """What a DataLoader calls. Each image moves on to its next epoch, so that a second pass is not a replay."""
+        if self.closing_epoch is not None:
+            self._image_epochs.require_countable(indices)
         samples = []
         for index in indices:
             samples.append(self[index])
-            self._epochs.numpy()[index] += 1
+            self._image_epochs.advance(index)
         return samples

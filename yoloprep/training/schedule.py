@@ -13,7 +13,8 @@ from yoloprep.training import order, sampling, window
 from yoloprep.training.budgets import SHARDS_AHEAD
 from yoloprep.training.dataset import ShardDataset
 from yoloprep.training.order import Leg
-from yoloprep.training.ranks import ranks_on_this_machine
+from yoloprep.training.ranks import Rank, check_rank, find_rank
+from yoloprep.training.window import Window
 
 
 class Steps(NamedTuple):
@@ -46,23 +47,58 @@ class Schedule:
         image_weights: bool,
         repeat_threshold: float | None,
         order_name: str | None,
-        rank: int,
-        world_size: int,
+        rank: int | None,
+        world_size: int | None,
     ) -> None:
         weighted = image_weights or repeat_threshold is not None
         if image_weights and repeat_threshold is not None:
             raise UsageError("Give image_weights or repeat_threshold, not both.")
-        self.dataset, self.rank, self.world_size = dataset, rank, world_size
+        if order_name not in (None, "global", "window"):
+            raise UsageError(f"order must be 'global' or 'window', not {order_name!r}.")
+        check_rank(rank, world_size)
+        self.dataset = dataset
+        self._order_name = order_name
+        self._given_rank = rank, world_size
         self.shuffle = (dataset.augment is not None or weighted) if shuffle is None else shuffle
-        self.window = dataset.budgets.window(order_name, self.shuffle, ranks_on_this_machine(world_size))
+        self._windows: dict[int, Window | None] = {}  # by world size
+        self._saved_window: list[Window | None] = []
+        self._window_for(world_size or find_rank().world_size)  # refuses too small a budget now
         self.image_weights, self.repeat_threshold = image_weights, repeat_threshold
         self.class_maps: list[float] | None = None
         self._training = self.shuffle or dataset.augment is not None
-        self._whole_epoch = [Leg(world_size, dataset.framing.batch_size, 0)]
         self._factors = None
         if repeat_threshold is not None:
             self._factors = sampling.repeat_factors(dataset.catalog.boxes, len(dataset.names), repeat_threshold)
         self.sample_count = len(dataset) if self._factors is None else round(self._factors.sum())
+
+    @property
+    def place(self) -> Rank:
+        """It is looked up each time, since a trainer may start the process group after the loader was made."""
+        return find_rank(*self._given_rank)
+
+    @property
+    def rank(self) -> int:
+        return self.place.number
+
+    @property
+    def world_size(self) -> int:
+        return self.place.world_size
+
+    @property
+    def _whole_epoch(self) -> list[Leg]:
+        return [Leg(self.world_size, self.dataset.framing.batch_size, 0)]
+
+    @property
+    def window(self) -> Window | None:
+        return self._saved_window[0] if self._saved_window else self._window_for(self.world_size)
+
+    def keep_window(self, saved: Window | None) -> None:
+        self._saved_window = [saved]
+
+    def _window_for(self, world_size: int) -> Window | None:
+        if world_size not in self._windows:
+            self._windows[world_size] = self.dataset.budgets.window(self._order_name, self.shuffle, world_size)
+        return self._windows[world_size]
 
     def settings(self) -> dict[str, Any]:
         return {"shuffle": self.shuffle, "image_weights": self.image_weights, "repeat_threshold": self.repeat_threshold}

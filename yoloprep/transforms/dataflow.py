@@ -27,9 +27,7 @@ def refuse_early(job: Job, flags: Sequence[str]) -> None:
     for path in (
         job.source,
         job.cache,
-        settings.train,
-        settings.val,
-        settings.test,
+        *(path for split in ("train", "val", "test") for path in settings.sources_of(split)),
         settings.images,
         settings.labels,
         settings.names,

@@ -1,25 +1,21 @@
 """Bytes to pixels, by content. Each format goes to a decoder that gives OpenCV's pixels and prints nothing."""
 
 import contextlib
-import io
-import threading
-import warnings
 from collections.abc import Iterator
-from importlib import import_module
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 import simplejpeg
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image
 
 from yoloprep.findings import Finding
-from yoloprep.verify.extra_formats import DECODERS, extra_format_of
-from yoloprep.verify.jpeg import PHOTO_MEMORY, decode_jpeg
+from yoloprep.verify.admission import BYTES_PER_PIXEL, admitted
+from yoloprep.verify.extra_formats import DECODERS, SizeCheck, extra_format_of
+from yoloprep.verify.jpeg import decode_jpeg
+from yoloprep.verify.pillow import open_image, rgb_of
 
 MIN_SIDE = 10
-PILLOW_PLUGINS = {name.upper(): name for name in ("Jpeg", "Png", "WebP", "Bmp", "Tiff", "Gif", "Avif", "Ppm")}
-PILLOW_PLUGINS["JPEG2000"] = "Jpeg2K"  # none of these starts a program
 
 
 class Rejected(Exception):
@@ -36,38 +32,51 @@ class Decoded(NamedTuple):
     plain_jpeg: bool = False  # the loader can decode the file itself, to these pixels
 
 
-def decode(data: bytes, max_megapixels: float, bit_depth: int | None = None) -> Decoded:
-    """Raises Rejected, or whatever a decoder makes of bad bytes."""
+@contextlib.contextmanager
+def decoding(data: bytes, max_megapixels: float, bit_depth: int | None = None) -> Iterator[Decoded]:
+    """The pixels count against the memory budget until the block ends.
+
+    Raises Rejected, or whatever a decoder makes of bad bytes.
+    """
+    with contextlib.ExitStack() as stack:
+
+        def admit(width: int, height: int) -> None:
+            _check_size(width, height, max_megapixels)
+            stack.enter_context(admitted(BYTES_PER_PIXEL * width * height))
+
+        yield _decode(data, admit, bit_depth)
+
+
+def _decode(data: bytes, admit: SizeCheck, bit_depth: int | None) -> Decoded:
     if not data:
         raise Rejected("image-unreadable", "the file is empty")
     if header := _jpeg_header(data):
         height, width, colours, _ = header
-        _check_size(width, height, max_megapixels)
+        admit(width, height)
         four_channels = colours in ("CMYK", "YCCK")
         pixels, real_rows, findings = decode_jpeg(data, (height, width, 3 + four_channels))
         return Decoded(pixels, _jpeg_orientation(data), real_rows, findings, plain_jpeg=not (four_channels or findings))
     if extra := extra_format_of(data):
         try:
-            pixels = DECODERS[extra](data, lambda width, height: _check_size(width, height, max_megapixels))
+            pixels = DECODERS[extra](data, admit)
         except ImportError:
             raise Rejected("image-needs-extra", extra) from None
         return Decoded(pixels, 1, len(pixels), [])
-    image = _open(data)
-    _check_size(*image.size, max_megapixels)
+    image = open_image(data)
+    admit(*image.size)
     if image.format in ("TIFF", "BMP", "JPEG2000", "PPM") or (image.format == "PNG" and data[24] == 16):
         if image.format == "PNG":
             image.verify()  # libpng would print its complaint
-            _open(data).load()
+            open_image(data).load()
         return _decode_with_opencv(data, bit_depth)
-    image.info.pop("transparency", None)
-    pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    pixels = rgb_of(image, data)
     return Decoded(pixels, _orientation(image.info.get("exif")), len(pixels), [])
 
 
 def size_in_header(start: bytes) -> tuple[int, int] | None:
     """A cheap look at an image's two sides, for estimates."""
     with contextlib.suppress(Exception):
-        size = _open(start).size
+        size = open_image(start).size
         return size if min(size) else None
     return None
 
@@ -84,16 +93,6 @@ def _jpeg_header(data: bytes) -> tuple[int, int, str, str] | None:
     with contextlib.suppress(ValueError, KeyError):
         return simplejpeg.decode_jpeg_header(data, strict=False) if data.startswith(b"\xff\xd8") else None
     return None
-
-
-def _open(data: bytes) -> Image.Image:
-    """Not by Image.open, which Ultralytics replaces with one that installs a package when a file does not open."""
-    for name, plugin in PILLOW_PLUGINS.items():
-        import_module(f"PIL.{plugin}ImagePlugin")
-        factory, accepts = Image.OPEN[name]
-        if accepts and accepts(data[:16]) is True:
-            return factory(io.BytesIO(data), "")
-    raise Rejected("image-unreadable", f"it starts with {data[:24]!r}")
 
 
 def _jpeg_orientation(data: bytes) -> int:
@@ -138,40 +137,3 @@ def _decode_with_opencv(data: bytes, bit_depth: int | None) -> Decoded:
         if depth < (needed if bit_depth else 16):
             findings.append(Finding("image-bit-depth", f"{needed} of 16 bits in use", f"scaled as {depth} bits"))
     return Decoded(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), 1, len(pixels), findings, deep)
-
-
-class _LibrarySettings:
-    """Pillow and OpenCV keep their settings per process, so they change only while some thread decodes."""
-
-    def __init__(self) -> None:
-        self._lock, self._users, self._undo = threading.Lock(), 0, contextlib.ExitStack()
-
-    @contextlib.contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            self._users += 1
-            if self._users == 1:
-                self._apply()
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if self._users == 0:
-                    self._undo.close()
-
-    def _apply(self) -> None:
-        self._undo.callback(PHOTO_MEMORY.clear)
-        self._undo.enter_context(warnings.catch_warnings())
-        warnings.filterwarnings("ignore", module="PIL")
-        # `decode` has its own limit on pixels, and must hear of a file that is cut off.
-        for module, name, value in ((Image, "MAX_IMAGE_PIXELS", None), (ImageFile, "LOAD_TRUNCATED_IMAGES", False)):
-            self._undo.callback(setattr, module, name, getattr(module, name))
-            setattr(module, name, value)
-        self._undo.callback(cv2.setNumThreads, cv2.getNumThreads())
-        cv2.setNumThreads(1)  # the build already has a thread per core
-        self._undo.callback(cv2.utils.logging.setLogLevel, cv2.utils.logging.getLogLevel())
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-
-
-quiet_decoders = _LibrarySettings()

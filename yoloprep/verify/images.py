@@ -1,5 +1,6 @@
 """An image file's bytes in; upright, resized pixels and findings out."""
 
+import contextlib
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from yoloprep.geometry.orientation import upright_pixels
 from yoloprep.geometry.sizes import resized_hw
 from yoloprep.settings import Settings
 from yoloprep.text import excerpt
-from yoloprep.verify.decoders import Rejected, decode
+from yoloprep.verify.decoders import Decoded, Rejected, decoding
 from yoloprep.verify.jpeg import photo_memory
 
 
@@ -33,14 +34,19 @@ def _stored_hw(original_hw: tuple[int, int], img_size: int) -> list[int]:
 
 
 def verify_image(data: bytes, settings: Settings) -> VerifiedImage:
-    try:
-        decoded = decode(data, settings.max_megapixels, settings.bit_depth)
-    except Rejected as rejection:
-        return VerifiedImage(None, [rejection.finding])
-    except MemoryError:
-        raise
-    except Exception as error:  # decoders raise a dozen kinds for bad bytes
-        return VerifiedImage(None, [Finding("image-unreadable", excerpt(str(error).strip() or repr(error)))])
+    with contextlib.ExitStack() as stack:
+        try:
+            decoded = stack.enter_context(decoding(data, settings.max_megapixels, settings.bit_depth))
+        except Rejected as rejection:
+            return VerifiedImage(None, [rejection.finding])
+        except MemoryError:
+            raise
+        except Exception as error:  # decoders raise a dozen kinds for bad bytes
+            return VerifiedImage(None, [Finding("image-unreadable", excerpt(str(error).strip() or repr(error)))])
+        return _upright_and_resized(decoded, settings)
+
+
+def _upright_and_resized(decoded: Decoded, settings: Settings) -> VerifiedImage:
     if any(rejects(finding.code) for finding in decoded.findings):
         return VerifiedImage(None, decoded.findings)
 

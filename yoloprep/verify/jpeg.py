@@ -9,6 +9,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from yoloprep.buffers import BufferPool
 from yoloprep.findings import Finding
+from yoloprep.verify.pillow import rgb_of
 
 END_MARKER = b"\xff\xd9"
 FILLER = b"\x55\xaa" * 512
@@ -16,6 +17,7 @@ END_OF_IMAGE, START_OF_SCAN, PROGRESSIVE_FRAME = 0xD9, 0xDA, 0xC2
 MARKER = re.compile(rb"\xff([\xc0-\xcf\xd9-\xfe])")
 BLOCK_ROWS = 16
 PHOTO_PIXELS, PHOTO_MEMORY = 4_000_000, BufferPool(spares=8)  # malloc itself reuses the memory of smaller images
+MAX_PHOTO_PIXELS = 52_000_000  # spares lie outside the memory budget, so they must be small
 MIN_PROGRESSIVE_SCANS = 4  # the scans before this one hold under half of a typical file
 
 
@@ -51,12 +53,12 @@ def decode_jpeg(data: bytes, shape: tuple[int, int, int]) -> tuple[np.ndarray, i
 
 
 def photo_memory(shape: tuple[int, ...]) -> np.ndarray | None:
-    return PHOTO_MEMORY.take(shape) if shape[0] * shape[1] > PHOTO_PIXELS else None
+    return PHOTO_MEMORY.take(shape) if PHOTO_PIXELS < shape[0] * shape[1] <= MAX_PHOTO_PIXELS else None
 
 
 def _decode_leniently(data: bytes) -> np.ndarray:
     """simplejpeg gives up on any complaint about a header. Pillow goes on, and prints nothing."""
-    return np.array(JpegImageFile(io.BytesIO(data)).convert("RGB"))
+    return np.array(rgb_of(JpegImageFile(io.BytesIO(data)), data))
 
 
 def _decode_strictly(data: bytes, shape: tuple[int, int, int]) -> np.ndarray:
