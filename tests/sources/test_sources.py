@@ -52,7 +52,8 @@ def test_data_yaml(read, text, encoding):
     lists = {"lists/a.txt": "../images/train/0.jpg\n./images/train/1.jpg", "lists/b.txt": VAL[0]}
     yaml = (text + "names: [行人, no, 007]").replace("\n", "\r\n").encode(encoding)
     assert read(TWO_SPLITS | lists | {"data.yaml": yaml}) == {"train": TRAIN, "val": VAL}
-    assert read.dataset.names == ["行人", "no", "007"] and set(read.codes) <= {"paths-reanchored"}
+    assert read.dataset.names == ["行人", "no", "007"]
+    assert set(read.codes) - {"paths-reanchored"} == ({"path-missing"} if "elsewhere" in text else set())
 
 
 @pytest.mark.parametrize(
