@@ -49,7 +49,7 @@ def fit(cache, folder, **strategy):
     options = {"train": {"augment": Augment()}, "val": {}}
     trainer.fit(Recorder(folder), *(create_dataloader(cache, batch_size=4, **each) for each in options.values()))
     for stage, each in options.items():
-        plain = create_dataloader(cache, **each)
+        plain = create_dataloader(cache, world_size=1, **each)
         for epoch in range(EPOCHS):
             seen = [int(word) for log in folder.glob(f"{stage}-{epoch}-*") for word in log.read_text().split()]
             assert sorted(seen) == sorted(value for batch in plain for value in checksums(batch)), (stage, epoch)
