@@ -7,8 +7,8 @@ import tempfile
 from importlib import import_module
 
 import yoloprep
-from benchmarks import peer
 from benchmarks.workspace import Workspace
+from tests.tools import peer
 
 MODULES = {
     "loading": ["loader", "recipes", "ranks"],

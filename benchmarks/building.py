@@ -13,7 +13,8 @@ from benchmarks.harness import ROUNDS, command_seconds, heading, python, report,
 
 PEER_SCRIPT = """
 import sys, ultralytics.data
-from benchmarks import harness, peer
+from benchmarks import harness
+from tests.tools import peer
 print(harness.seconds_of(peer.dataset, sys.argv[1], "train", int(sys.argv[2]), cache="ram"))
 """
 TITLES = "command", "function", "bare", "bare, with start and fsync", "Ultralytics, with start", "Ultralytics"

@@ -7,9 +7,9 @@ from unittest import mock
 from PIL import Image
 
 import yoloprep
-from benchmarks.dask_cluster import dask_cluster
 from benchmarks.harness import heading, in_turns, python, report, seconds_of
-from benchmarks.s3_server import Server
+from tests.tools.dask_cluster import dask_cluster
+from tests.tools.s3_server import Server
 from yoloprep.building import planning
 
 SCALES = (10_000, 2), (100_000, planning.SHARD_IMAGES), (1_000_000, planning.SHARD_IMAGES)  # images, and to a shard

@@ -7,33 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import yoloprep
 from benchmarks.harness import heading, python, report
-from yoloprep.cores import usable_cores
+from tests.tools import peer
+from yoloprep.support.machine import usable_cores
 
 SEEDS, EPOCHS = range(5), 40
-
-
-def train(loader, data, project, seed, epochs):
-    import torch
-    from ultralytics import YOLO
-
-    model, options = YOLO("yolo11n.yaml"), {}
-    if loader == "yoloprep":
-        from yoloprep.integrations.ultralytics import Trainer
-
-        options["trainer"] = Trainer
-    model.add_callback("on_train_start", lambda _: torch.set_num_threads(1))  # the runs share the cores
-    settings = {"imgsz": 160, "batch": 16, "nbs": 16, "amp": False, "pretrained": False, "plots": False, "val": False}
-    boxes = model.train(
-        data=data,
-        epochs=epochs,
-        seed=seed,
-        project=project,
-        name=f"{loader}-{seed}",
-        exist_ok=True,
-        **settings,
-        **options,
-    ).box
-    return [boxes.map50, boxes.map]
 
 
 def learning(workspace):
@@ -60,4 +37,4 @@ def learning(workspace):
 
 
 if __name__ == "__main__":
-    print(json.dumps(train(*sys.argv[1:4], *map(int, sys.argv[4:]))))
+    print(json.dumps(peer.train(*sys.argv[1:4], *map(int, sys.argv[4:]))))

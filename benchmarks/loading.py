@@ -7,9 +7,9 @@ import psutil
 from torch.utils.data import DataLoader
 
 import yoloprep
-from benchmarks import peer
 from benchmarks.harness import ROUNDS, endless, heading, images_per_second, in_turns, report
-from yoloprep.cores import usable_cores
+from tests.tools import peer
+from yoloprep.support.machine import usable_cores
 
 IMAGES = 1024
 

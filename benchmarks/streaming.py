@@ -6,10 +6,10 @@ from functools import partial
 from unittest import mock
 
 import yoloprep
-from benchmarks import peer
 from benchmarks.harness import endless, heading, images_per_second, in_turns, report
-from benchmarks.s3_server import Server
-from yoloprep.cores import usable_cores
+from tests.tools import peer
+from tests.tools.s3_server import Server
+from yoloprep.support.machine import usable_cores
 
 SMALL_POOL = "200MB"  # so that an epoch decodes every image, as it would on a large dataset
 

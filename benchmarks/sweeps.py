@@ -5,11 +5,11 @@ from functools import partial
 from unittest import mock
 
 import yoloprep
-from benchmarks import peer
 from benchmarks.clusters import tiny_images
 from benchmarks.harness import endless, heading, images_per_second, in_turns, report
 from benchmarks.loading import rates_beside, stock_loader
-from yoloprep.training import painter
+from tests.tools import peer
+from yoloprep.training import renderer
 
 
 def sweep(workspace):
@@ -53,7 +53,7 @@ def share_holding_the_gil(loader):
         return call
 
     list(zip(range(2), loader, strict=False))
-    with mock.patch.object(painter, "execute", timed(painter.execute)):
+    with mock.patch.object(renderer, "execute", timed(renderer.execute)):
         started = time.thread_time()
         for _ in loader:
             pass
@@ -78,13 +78,13 @@ def gil(workspace):
 
     from ultralytics.cfg import get_cfg
 
-    from yoloprep.integrations.ultralytics_loader import augment_of, open_loader
+    from yoloprep.integrations.ultralytics.loader import augment_of, open_loader
 
     loader = yoloprep.create_dataloader(cache, augment=augment)
     batches = {
         "alone": endless(loader),
         "through the Ultralytics adapter": endless(
-            open_loader(str(cache), "train", get_cfg(), 16, augment=augment_of(get_cfg()))
+            open_loader(str(cache), "train", get_cfg(), 16, most_workers=8, augment=augment_of(get_cfg()))
         ),
         "beside 10 ms of Python a step, which allows 1,600": beside_busy_python(
             yoloprep.create_dataloader(cache, augment=augment)

@@ -32,7 +32,7 @@ def real_data():
 @pytest.fixture(scope="session")
 def peer(tmp_path_factory):
     """Ultralytics, kept off the network."""
-    from benchmarks import peer
+    from tests.tools import peer
 
     peer.go_offline(tmp_path_factory.mktemp("ultralytics"))
     return peer
@@ -66,7 +66,7 @@ def painted_cache(tmp_path_factory):
 @pytest.fixture
 def s3(tmp_path, monkeypatch):
     """A server whose bucket `bin` is the folder `s3.bucket`."""
-    from benchmarks.s3_server import Server
+    from tests.tools.s3_server import Server
 
     with Server(tmp_path / "s3").in_thread() as server:
         server.bucket = server.root / "bin"

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.making import write
-from yoloprep import cores
+from yoloprep.support import machine
 
 SLURM_2 = {"proc/self/cgroup": "0::/slurm/job_7/step_0/task_1\n"}
 SLURM_1 = {"proc/self/cgroup": "4:memory:/slurm/job_7\n3:cpuset:/slurm/job_7\n2:cpu,cpuacct:/slurm/job_7\n"}
@@ -13,12 +13,12 @@ CONTAINER = {"proc/self/cgroup": "0::/\n"}
 
 
 @pytest.fixture
-def machine(tmp_path, monkeypatch):
+def control_groups(tmp_path, monkeypatch):
     """64 cores, of which this process may run on `bound_to`."""
 
     def make(files, bound_to=64):
         files = {name if name.startswith("proc") else f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-        monkeypatch.setattr(cores, "ROOT", write(tmp_path, files), raising=False)
+        monkeypatch.setattr(machine, "ROOT", write(tmp_path, files))
         monkeypatch.setattr(os, "cpu_count", lambda: 64)
         monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(bound_to)))
 
@@ -36,9 +36,9 @@ def machine(tmp_path, monkeypatch):
         (SLURM_1 | {"cpu/slurm/job_7/cpu.cfs_quota_us": "25", "cpu/slurm/job_7/cpu.cfs_period_us": "10"}, 3),
     ],
 )
-def test_cores_obey_the_tightest_quota(machine, files, expected):
-    machine(files)
-    assert cores.usable_cores() == expected
+def test_cores_obey_the_tightest_quota(control_groups, files, expected):
+    control_groups(files)
+    assert machine.usable_cores() == expected
 
 
 @pytest.mark.parametrize(
@@ -49,9 +49,9 @@ def test_cores_obey_the_tightest_quota(machine, files, expected):
         SLURM_1 | {"memory/slurm/job_7/memory.limit_in_bytes": "1000", "memory/memory.limit_in_bytes": "9" * 18},
     ],
 )
-def test_memory_obeys_the_tightest_limit(machine, files):
-    machine(files)
-    assert cores.usable_memory() == 1000
+def test_memory_obeys_the_tightest_limit(control_groups, files):
+    control_groups(files)
+    assert machine.usable_memory() == 1000
 
 
 @pytest.mark.parametrize(
@@ -65,6 +65,6 @@ def test_memory_obeys_the_tightest_limit(machine, files):
         (CONTAINER | {"cpu.max": "1200000 100000"}, 64, 3),
     ],
 )
-def test_four_ranks_divide_only_the_cores_that_they_share(machine, files, bound_to, expected):
-    machine(files, bound_to)
-    assert cores.cores_of_one_rank(4) == expected
+def test_four_ranks_divide_only_the_cores_that_they_share(control_groups, files, bound_to, expected):
+    control_groups(files, bound_to)
+    assert machine.cores_of_one_rank(4) == expected

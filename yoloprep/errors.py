@@ -7,10 +7,20 @@ import tempfile
 from collections.abc import Iterator
 
 TEMPORARY_PREFIX = "yoloprep-"  # of what we put in the system's temporary folder
+_LARGEST_NUMBER = 2**63 - 1
 
 
 class YoloprepError(Exception):
-    """The message names the cause and the remedy, and is fit to show without a traceback."""
+    """The base of every error that yoloprep raises on purpose.
+
+    The message names the cause and the remedy, and is fit to show without a traceback.
+
+    Example:
+        >>> try:
+        ...     yoloprep.info("nowhere")
+        ... except yoloprep.YoloprepError as error:
+        ...     print(error)
+    """
 
     exit_code = 1
 
@@ -39,32 +49,27 @@ class StorageError(YoloprepError):
 
 @contextlib.contextmanager
 def explained() -> Iterator[None]:
-    """Turns the operating system's errors into ours."""
+    """Turn the operating system's errors into ours."""
     try:
         yield
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise _no_room(error) from error
+            raise _disk_full(error) from error
         reason = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         raise YoloprepError(f"{reason}. Check the path and its permissions, then run this again.") from error
 
 
-def _no_room(error: OSError) -> YoloprepError:
-    place = os.fsdecode(error.filename or "")
-    what = f"{place} cannot be written" if place else "The output cannot be written"
-    elsewhere = ", or set TMPDIR to a folder on another disk" if place.startswith(_own_temporary_places()) else ""
-    return DiskFull(
-        f"{what}: its disk is full ({error.strerror}). Free some space there{elsewhere}, and run this again."
-    )
-
-
-def _own_temporary_places() -> str:
-    return os.path.join(tempfile.gettempdir(), TEMPORARY_PREFIX)
+def _disk_full(error: OSError) -> DiskFull:
+    place = os.fsdecode(error.filename or "The output")
+    remedy = "Free some space there"
+    if place.startswith(os.path.join(tempfile.gettempdir(), TEMPORARY_PREFIX)):
+        remedy += ", or set TMPDIR to a folder on another disk"
+    return DiskFull(f"{place} cannot be written: its disk is full ({error.strerror}). {remedy}, and run this again.")
 
 
 @contextlib.contextmanager
 def naming(place: str) -> Iterator[None]:
-    """A failed write does not say where it was going."""
+    """Add the place to an error that lacks one: a failed write does not say where it was going."""
     try:
         yield
     except OSError as error:
@@ -72,7 +77,7 @@ def naming(place: str) -> Iterator[None]:
         raise
 
 
-def require_whole(name: str, value: object, low: int, high: int = 2**63 - 1) -> None:
+def require_whole(name: str, value: object, low: int, high: int = _LARGEST_NUMBER) -> None:
     if isinstance(value, bool) or not hasattr(value, "__index__") or not low <= value.__index__() <= high:
-        bounds = f"of {low} or more" if high == 2**63 - 1 else f"from {low} to {high}"
+        bounds = f"of {low} or more" if high == _LARGEST_NUMBER else f"from {low} to {high}"
         raise UsageError(f"{name} must be a whole number {bounds}, not {value!r}.")

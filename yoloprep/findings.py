@@ -2,7 +2,8 @@
 
 from typing import Any, Literal, NamedTuple, Self
 
-Severity = Literal["error", "warning", "note"]  # the image is rejected; something was changed or is amiss; nothing is
+# An error rejects its image. A warning says that something was changed or is amiss. A note says that nothing is.
+Severity = Literal["error", "warning", "note"]
 
 
 class Cause(NamedTuple):
@@ -72,10 +73,20 @@ CAUSES = {
     ),
     "label-shared": Cause("warning", "two images share one label file", "Rename or delete one of the images."),
     "label-orphan": Cause("warning", "a label file has no image", "Restore the image, or delete the label."),
-    "label-missing": Cause("note", "no label file; kept as background", "Nothing to do, if the image shows no object."),
+    "label-missing": Cause("note", "no label file; kept as background", "If the image shows an object, label it."),
     "label-empty": Cause("note", "no object in the label; kept as background", "Nothing to do."),
+    "names-encoding": Cause(
+        "warning", "class names are in a file that is not Unicode", "If they look wrong, save the file as UTF-8."
+    ),
     # Boxes
-    "box-clipped": Cause("warning", "a box reached outside the image and was clipped", "Nothing, or correct the row."),
+    "shape-unreadable": Cause(
+        "warning", "an object's mask is damaged; its box was kept", "Export the labels again, if you need the masks."
+    ),
+    "box-clipped": Cause(
+        "warning",
+        "a box reached outside the image and was clipped",
+        "Correct the row, unless the object really reaches past the edge.",
+    ),
     "box-outside": Cause("warning", "a box lay wholly outside the image and was dropped", "Correct or delete the row."),
     "box-empty": Cause("warning", "a box had no area and was dropped", "Correct or delete the row."),
     "box-duplicate": Cause("warning", "a repeated box was dropped", "Delete the row."),
@@ -103,7 +114,9 @@ CAUSES = {
         "If the data lies on a drive, mount it. Otherwise correct or delete the path line.",
     ),
     "paths-reanchored": Cause("note", "paths from another machine were found here", "Nothing to do."),
-    "images-unlisted": Cause("note", "images in the folder belong to no split", "Nothing, or add them to a split."),
+    "images-unlisted": Cause(
+        "note", "images in the folder belong to no split", "If they should be used, add them to a split."
+    ),
 }
 
 

@@ -1,129 +1,250 @@
 """The jobs that users start."""
 
 import contextlib
-import json
-import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import fields, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from yoloprep.building.job import OUTCOME, Job, Monitor
-from yoloprep.building.losses import loss_message
+from yoloprep.building.job import Job
+from yoloprep.building.monitor import Monitor
+from yoloprep.building.reuse.losses import loss_message
 from yoloprep.cache.inventory import SCRATCH, remove_temporary_files
 from yoloprep.cache.locks import writing
-from yoloprep.cache.manifest import UnreadableManifest, info, read_manifest
-from yoloprep.cores import usable_cores
-from yoloprep.errors import TEMPORARY_PREFIX, StorageError, UsageError, YoloprepError, explained, require_whole
-from yoloprep.settings import LOCAL_RUNNER, OWN_RUNNERS, PathLike, Settings
+from yoloprep.cache.manifest import UnreadableManifest, read_manifest
+from yoloprep.cache.summary import info
+from yoloprep.errors import TEMPORARY_PREFIX, CacheError, StorageError, UsageError, explained, require_whole
+from yoloprep.formats import require_format
+from yoloprep.settings import Names, PathLike, Settings, Sources
 from yoloprep.storage import files
+from yoloprep.support.keywords import public
+from yoloprep.support.machine import usable_cores
 from yoloprep.transforms.quiet import quiet_beam
+from yoloprep.transforms.runner_names import DATAFLOW_RUNNER, LOCAL_RUNNER, full_runner_name
 
 CLUSTER_WORKERS = 64  # a split is dealt into a multiple of this many shards, if it has the images
+MAX_WORKERS = 4096
+
+Graph = Callable[[Any, Job], Any]
 
 
+@public()
 def build(
     source: PathLike | None,
     cache: PathLike,
     *,
+    train: Sources = None,
+    val: Sources = None,
+    test: Sources = None,
+    images: PathLike | None = None,
+    labels: PathLike | None = None,
+    label_format: str | None = None,
+    img_size: int = Settings.img_size,
+    resize: str = Settings.resize,
+    pixels: str = Settings.pixels,
+    jpeg_quality: int = Settings.jpeg_quality,
+    batch_size: int = Settings.batch_size,
+    stride: int = Settings.stride,
+    max_megapixels: float = Settings.max_megapixels,
+    bit_depth: int | None = None,
+    names: Names = None,
+    label_units: str = Settings.label_units,
+    kpt_shape: str | Sequence[int] | None = None,
+    first_class: int = Settings.first_class,
+    remap: str | Mapping[Any, Any] | None = None,
+    strict: bool = False,
+    max_rejected: str | float | None = None,
     workers: int | None = None,
     force: bool = False,
     dry_run: bool = False,
     runner: str = LOCAL_RUNNER,
     beam_options: Sequence[str] = (),
     wait: bool = True,
-    graph: Callable[[Any, Job], Any] | None = None,
+    graph: Graph | None = None,
     monitor: Monitor | None = None,
-    **settings: Any,
 ) -> dict[str, Any]:
-    """Verify `source` and bring `cache` up to date with it. `settings` are the fields of `Settings`.
+    """Verify a dataset, and bring its cache up to date. Only what has changed is done again.
 
-    Returns what `info` does, with `changes`, `losses` and `reclaimable_bytes`.
-    A dry run returns `changes`, `losses` and `current` alone.
-    A job that was only staged, or that is not waited for, returns nothing.
+    Args:
+        source: A data.yaml, a dataset folder, a list or an annotation file. It may be None if `train` is given.
+        cache: A new folder or an existing cache, local or a gs:// or s3:// URL.
+        train, val, test: A source, or several, in place of that split of `source`.
+        images: The folder of the images that an annotation file names.
+        labels: The folder of the label files, if it is not found.
+        label_format: Which labels to read, if there are several kinds.
+        img_size: The long side of the stored images, in pixels.
+        resize: "linear", as inference does, or "area", which is anti-aliased.
+        pixels: "npy", the fastest to train on, or "jpeg", a fifth of the size.
+        jpeg_quality: For the images that `pixels="jpeg"` has to encode.
+        batch_size, stride: Of the stored rect shapes.
+        max_megapixels: Larger images are rejected.
+        bit_depth: The bits in use in all 16-bit images.
+        names: The class names: a list, "cat,dog", or a file.
+        label_units: "normalized" or "pixels", for YOLO text.
+        kpt_shape: The keypoints in a YOLO row, such as (17, 3), or "none".
+        first_class: The number that the labels give their first class.
+        remap: Such as {3: 1, "van": "car", "dog": None}, or "3=1,van=car,dog=drop".
+        strict: Fail on any warning or error.
+        max_rejected: Fail past this many rejected images in a split: 20, or "2%".
+        workers: Threads. By default, one for each usable core.
+        force: Reuse nothing.
+        dry_run: Only say what would change.
+        runner, beam_options: A Beam runner's name, and its options.
+        wait: With False, leave a Dataflow job running.
+        graph: `graph(pipeline, job)`, in place of the usual chain of `yoloprep.transforms.steps`.
+        monitor: Hears of the progress.
+
+    Returns:
+        What `info` does, with `changes`, `changed_options`, `relabelled_by_options`, `losses` and `reclaimable_bytes`.
+        A dry run returns the first four of those, and `current`. A job that is not waited for returns an empty dict.
+
+    Example:
+        >>> yoloprep.build("data.yaml", "cache", img_size=640)["splits"]["train"]["images"]
     """
-    runner = next((name for name in OWN_RUNNERS if name.lower() in (runner.lower(), f"{runner.lower()}runner")), runner)
+    settings = Settings(
+        train=train,
+        val=val,
+        test=test,
+        images=images,
+        labels=labels,
+        label_format=label_format,
+        img_size=img_size,
+        resize=resize,
+        pixels=pixels,
+        jpeg_quality=jpeg_quality,
+        batch_size=batch_size,
+        stride=stride,
+        max_megapixels=max_megapixels,
+        bit_depth=bit_depth,
+        names=names,
+        label_units=label_units,
+        kpt_shape=kpt_shape,
+        first_class=first_class,
+        remap=remap,
+        strict=strict,
+        max_rejected=max_rejected,
+    )
+    runner = full_runner_name(runner)
     monitor = monitor or Monitor()
-    with _job(source, workers, settings) as draft:
-        from yoloprep.transforms import dataflow, runners
-        from yoloprep.transforms.graph import build_graph
-
-        graph = graph or build_graph
-        job = replace(draft, cache=files.absolute(cache), force=force, mode="dry-run" if dry_run else "build")
-        if dry_run:  # it decodes nothing, so it needs no cluster
-            runners.run_locally(graph, job, (), monitor)
-            return _with_losses_told(_outcome(job), monitor)
-        if not wait and runner not in (LOCAL_RUNNER, "DataflowRunner"):
-            monitor.say(f"A job on {runner} may end with the process that started it, so this waits for it.")
-            wait = True
-        if runner == "DataflowRunner":
-            dataflow.refuse_early(job, beam_options)
-        if runner != LOCAL_RUNNER:
-            job = replace(job, scratch=f"{job.cache}/{SCRATCH}/{job.run_id}", workers=workers or CLUSTER_WORKERS)
-
-        with writing(job.cache):
-            with contextlib.suppress(UnreadableManifest):
-                read_manifest(job.cache)  # refuses a newer format
-            remove_temporary_files(job.cache)
-            if runner == LOCAL_RUNNER:
-                runners.run_locally(graph, job, beam_options, monitor)
-            elif not runners.run_elsewhere(graph, job, runner, beam_options, monitor, wait):
-                return {}
-            result = info(job.cache) | _outcome(job)
-            with contextlib.suppress(StorageError):  # the next build will
-                remove_temporary_files(job.cache)
-            return _with_losses_told(result, monitor)
-
-
-def _with_losses_told(result: dict[str, Any], monitor: Monitor) -> dict[str, Any]:
-    if result["losses"]:
+    with _new_job(source, workers, settings) as job:
+        job = replace(job, cache=files.absolute(cache), force=force, custom_graph=graph is not None)
+        if dry_run:
+            result = _run_here(graph, replace(job, mode="dry-run"), monitor)  # it decodes nothing, so needs no cluster
+        else:
+            job = replace(job, mode="build")
+            if runner != LOCAL_RUNNER:
+                job = replace(job, scratch=f"{job.cache}/{SCRATCH}/{job.run_id}", workers=workers or CLUSTER_WORKERS)
+            result = _run_build(graph, job, runner, beam_options, monitor, wait)
+    if result.get("losses"):
         monitor.warn(loss_message(result["losses"], "Until you run yoloprep clean, what comes back needs no decoding."))
     return result
 
 
+@public(forwards_to=build, without=("source",))
+def rebuild(cache: PathLike, **changes: Any) -> dict[str, Any]:
+    """Build a cache again, from the source and with the options that its last build had.
+
+    Args:
+        cache: An existing cache.
+        **changes: Any keywords of `build`. Those that are left out keep their recorded values, not their defaults.
+
+    Returns:
+        What `build` does.
+
+    Example:
+        >>> yoloprep.rebuild("cache")["changes"]["relabelled"]
+    """
+    with explained():
+        recipe = read_manifest(files.absolute(cache)).recipe
+    if recipe is None:
+        raise CacheError(
+            f"{cache} does not record how it was built. Run yoloprep build with its source and options once."
+        )
+    if recipe.custom_graph and not changes.get("graph"):
+        raise UsageError(f"{cache} was built with a pipeline of its own. Run that again, or pass it as graph=.")
+    try:
+        recorded = Settings(**recipe.options).as_options()
+    except (TypeError, ValueError, AttributeError) as error:
+        raise CacheError(f"{cache} records options that this yoloprep does not have ({error}). Upgrade it.") from None
+    source = recipe.sources[0] if recipe.sources else None
+    return build(source, cache, **recorded | changes)
+
+
+@public(forwards_to=Settings)
 def check(
     source: PathLike | None,
     *,
     workers: int | None = None,
-    monitor: Monitor | None = None,
     details: bool = True,
+    monitor: Monitor | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Verify as `build` does, and keep nothing. `ok` says whether the build would pass, and `failure` why not."""
-    with checked_into_scratch(source, workers=workers, monitor=monitor, **settings) as (scratch, outcome):
-        return outcome | {key: value for key, value in info(scratch, details).items() if key != "bytes"}
+    """Verify a dataset as `build` does, and keep nothing.
+
+    Args:
+        source, workers, monitor: As for `build`.
+        details: List every finding.
+        **settings: The keywords of `build` that say how to read and judge the dataset.
+
+    Returns:
+        What `info` would of its cache, with `ok`, whether the build would pass, and `failure`, the reason why not.
+
+    Example:
+        >>> yoloprep.check("data.yaml", strict=True)["ok"]
+    """
+    with checked_into_scratch(source, Settings(**settings), workers, monitor) as (scratch, verdict):
+        summary = info(scratch, details)
+    del summary["bytes"]
+    return verdict | summary
 
 
 @contextlib.contextmanager
 def checked_into_scratch(
-    source: PathLike | None, *, workers: int | None = None, monitor: Monitor | None = None, **settings: Any
+    source: PathLike | None, settings: Settings, workers: int | None, monitor: Monitor | None
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """A temporary cache with an index but no pixels, and the verdict."""
-    with _job(source, workers, settings) as job:
-        from yoloprep.transforms.graph import build_graph
-        from yoloprep.transforms.runners import run_locally
-
-        run_locally(build_graph, job, (), monitor or Monitor())
-        yield job.scratch, _outcome(job)
+    with _new_job(source, workers, settings) as job:
+        yield job.scratch, _run_here(None, job, monitor or Monitor())
 
 
 @contextlib.contextmanager
-def _job(source: PathLike | None, workers: int | None, settings: dict[str, Any]) -> Iterator[Job]:
-    if unknown := sorted(settings.keys() - {setting.name for setting in fields(Settings)}):
-        raise UsageError(f"There is no setting called {unknown[0]}.")
-    checked = Settings(**settings).anchored()
-    if not (source or checked.train or checked.val or checked.test):
+def _new_job(source: PathLike | None, workers: int | None, settings: Settings) -> Iterator[Job]:
+    """A check, until it is told more."""
+    settings = settings.normalised()
+    if not (source or settings.train or settings.val or settings.test):
         raise UsageError("Give a source, or --train.")
+    if settings.label_format:
+        require_format(settings.label_format)
     workers = usable_cores() if workers is None else workers
-    require_whole("workers", workers, 1, 4096)
+    require_whole("workers", workers, 1, MAX_WORKERS)
     with explained(), quiet_beam(), tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX) as scratch:
-        yield Job(files.absolute(source) if source else None, scratch, scratch, checked, workers, "check")
+        source_path = files.absolute(source) if source else None
+        yield Job(source_path, cache=scratch, scratch=scratch, settings=settings, workers=workers, mode="check")
 
 
-def _outcome(job: Job) -> dict[str, Any]:
-    try:
-        return dict(json.loads(files.read(os.path.join(job.scratch, OUTCOME))))
-    except FileNotFoundError:
-        raise YoloprepError(
-            f"The job ended without a commit. Check that it was not cancelled, and that its workers see {job.cache}."
-        ) from None
+def _run_here(graph: Graph | None, job: Job, monitor: Monitor) -> dict[str, Any]:
+    from yoloprep.transforms import runners  # Beam takes a second to import, so mistakes are found first
+
+    runners.run_locally(graph, job, (), monitor)
+    return job.outcome()
+
+
+def _run_build(
+    graph: Graph | None, job: Job, runner: str, beam_options: Sequence[str], monitor: Monitor, wait: bool
+) -> dict[str, Any]:
+    from yoloprep.transforms import dataflow, runners
+
+    if runner == DATAFLOW_RUNNER:
+        dataflow.refuse_early(job, beam_options)
+    with writing(job.cache):
+        with contextlib.suppress(UnreadableManifest):
+            read_manifest(job.cache)  # refuses a newer format
+        remove_temporary_files(job.cache)
+        if runner == LOCAL_RUNNER:
+            runners.run_locally(graph, job, beam_options, monitor)
+        elif not runners.run_elsewhere(graph, job, runner, beam_options, monitor, wait):
+            return {}
+        result = info(job.cache) | job.outcome()
+        with contextlib.suppress(StorageError):  # the next build will
+            remove_temporary_files(job.cache)
+        return result

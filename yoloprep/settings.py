@@ -2,8 +2,10 @@
 
 import os
 import re
+import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
+from importlib.util import find_spec
 from typing import Any
 
 from yoloprep.errors import UsageError, require_whole
@@ -11,10 +13,18 @@ from yoloprep.storage.files import absolute
 
 PathLike = str | os.PathLike[str]
 Sources = PathLike | Sequence[PathLike] | None
-MIN_IMG_SIZE, MAX_IMG_SIZE = 16, 8192
+Names = PathLike | Sequence[str] | Mapping[int, str] | None
+KptShape = tuple[int, int]  # the number of keypoints, and the values of each
+
+SPLITS = ("train", "val", "test")
+MIN_IMG_SIZE = 16
+MAX_IMG_SIZE = 8192
 MAX_CLASSES = 100_000  # a stray number must not conjure up millions of classes
+MAX_KEYPOINTS = 100_000
+NO_KEYPOINTS = (0, 0)
 DROP = "drop"
-LOCAL_RUNNER, *_ = OWN_RUNNERS = "DirectRunner", "DaskRunner", "DataflowRunner"
+EXTRA_DECODERS = {"HEIC": "pillow_heif", "DNG": "rawpy"}  # the modules of the [formats] extra
+_NAMES_FILE_SUFFIXES = (".txt", ".names", ".yaml", ".yml", ".labels")
 
 
 def option(default: Any, group: str, description: str, **argparse_keywords: Any) -> Any:
@@ -30,16 +40,14 @@ class Settings:
         None, "source", "the folder of a COCO JSON's images", metavar="FOLDER", action="once"
     )
     labels: PathLike | None = option(None, "source", "the folder of the label files", metavar="FOLDER", action="once")
-    label_format: str | None = option(
-        None, "source", "which to read, if there are several", choices=("yolo", "voc", "coco")
-    )
+    label_format: str | None = option(None, "source", "which labels to read, if there are several kinds")
 
     img_size: int = option(640, "cache", "the long side of stored images", type=int, metavar="PX")
     resize: str = option(
         "linear", "cache", "area is anti-aliased; linear matches inference", choices=("linear", "area")
     )
     pixels: str = option(
-        "npy", "cache", "npy is the fastest to train on, and jpeg a sixth of the size", choices=("npy", "jpeg")
+        "npy", "cache", "npy is the fastest to train on, and jpeg a fifth of the size", choices=("npy", "jpeg")
     )
     jpeg_quality: int = option(
         90, "cache", "for the images that --pixels jpeg has to encode", type=int, metavar="1..100"
@@ -50,9 +58,7 @@ class Settings:
     max_megapixels: float = option(500.0, "images", "reject larger images", type=float, metavar="MP")
     bit_depth: int | None = option(None, "images", "the bits in use in all 16-bit images", type=int, metavar="8..16")
 
-    names: PathLike | Sequence[str] | Mapping[int, str] | None = option(
-        None, "labels", "class names: cat,dog or a file", metavar="NAMES", action="once"
-    )
+    names: Names = option(None, "labels", "class names: cat,dog or a file", metavar="NAMES", action="once")
     label_units: str = option("normalized", "labels", "the units of YOLO text", choices=("normalized", "pixels"))
     kpt_shape: str | Sequence[int] | None = option(None, "labels", "keypoints in a row: 17,3 or none", metavar="N,DIMS")
     first_class: int = option(0, "labels", "the number of the first class in the labels", type=int, metavar="N")
@@ -60,7 +66,7 @@ class Settings:
         None, "labels", "such as 3=1,van=car,dog=drop", metavar="OLD=NEW", action="joined"
     )
 
-    strict: bool = option(False, "verdict", "fail on any warning or error", action="store_true")
+    strict: bool = option(False, "verdict", "fail on any warning or error", action="switch")
     max_rejected: str | float | None = option(
         None, "verdict", "fail past this many in a split: 20 or 2%% (default: past both 5 and 10%%)", metavar="N"
     )
@@ -76,25 +82,37 @@ class Settings:
         if not (isinstance(self.max_megapixels, int | float) and self.max_megapixels > 0):
             raise UsageError(f"max_megapixels must be a positive number, not {self.max_megapixels!r}.")
         for setting in fields(self):
-            value, choices = getattr(self, setting.name), setting.metadata.get("choices")
-            if choices and value not in (*choices, setting.default):
+            value = getattr(self, setting.name)
+            choices = setting.metadata.get("choices")
+            if choices and value not in choices:
                 raise UsageError(f"{setting.name} must be {' or '.join(choices)}, not {value!r}.")
-        self.class_map(), self.rejection_limit(0), parse_kpt_shape(self.kpt_shape)
+        # These refuse text that they cannot read.
+        self.class_map()
+        self.rejection_limit(0)
+        parse_kpt_shape(self.kpt_shape)
 
-    def anchored(self) -> "Settings":
-        """With absolute paths, which mean the same to every worker. `names` is then such a path, or a list."""
+    def normalised(self) -> "Settings":
+        """With one spelling for each meaning, in JSON's types, and with paths that mean the same to every worker."""
+        numbers = {name: int(value) for name, value in vars(self).items() if hasattr(value, "__index__")}
+        kpt_shape = parse_kpt_shape(self.kpt_shape)
         changes: dict[str, Any] = {
-            split: list(map(absolute, self.sources_of(split))) for split in ("train", "val", "test")
+            **numbers,
+            **{split: [absolute(path) for path in self.sources_of(split)] or None for split in SPLITS},
+            "images": absolute(self.images) if self.images else None,
+            "labels": absolute(self.labels) if self.labels else None,
+            "names": _normalised_names(self.names),
+            "kpt_shape": "none" if kpt_shape == NO_KEYPOINTS else kpt_shape and "{},{}".format(*kpt_shape),
+            "remap": self.class_map() or None,
+            "strict": bool(self.strict),
+            "max_rejected": None if self.max_rejected is None else str(self.max_rejected),
+            # JSON has no infinity.
+            "max_megapixels": min(float(self.max_megapixels), 1e15),
         }
-        changes["images"] = self.images and absolute(self.images)
-        changes["labels"] = self.labels and absolute(self.labels)
-        if isinstance(self.names, str | os.PathLike):
-            text = os.fspath(self.names)
-            is_file = text.lower().endswith((".txt", ".names", ".yaml", ".yml", ".labels")) or os.path.isfile(text)
-            changes["names"] = absolute(text) if is_file else [name.strip() for name in text.strip(", ").split(",")]
-        elif isinstance(self.names, Mapping):
-            changes["names"] = [self.names.get(number, f"class{number}") for number in range(max(self.names) + 1)]
         return replace(self, **changes)
+
+    def as_options(self) -> dict[str, Any]:
+        """As a manifest records them. `Settings(**options)` gives them back."""
+        return asdict(self.normalised())
 
     def sources_of(self, split: str) -> list[str]:
         given = getattr(self, split) or []
@@ -104,13 +122,13 @@ class Settings:
         """`remap` with both sides as text."""
         if isinstance(self.remap, Mapping):
             return {str(old): DROP if new is None else str(new) for old, new in self.remap.items()}
-        pairs = [[side.strip() for side in pair.split("=")] for pair in self.remap.split(",")] if self.remap else []
-        if any(len(pair) != 2 or not all(pair) for pair in pairs):
-            raise UsageError(f"remap must look like 3=1,van=car,dog={DROP}, not {self.remap!r}.")
-        mapped = dict(pairs)
-        for old, new in pairs:
-            if mapped[old] != new:
-                raise UsageError(f"remap maps {old} to both {new} and {mapped[old]}. Keep one.")
+        mapped: dict[str, str] = {}
+        for pair in self.remap.split(",") if self.remap else []:
+            old, _, new = (text.strip() for text in pair.partition("="))
+            if not old or not new or "=" in new:
+                raise UsageError(f"remap must look like 3=1,van=car,dog={DROP}, not {self.remap!r}.")
+            if mapped.setdefault(old, new) != new:
+                raise UsageError(f"remap maps {old} to both {mapped[old]} and {new}. Keep one.")
         return mapped
 
     def rejection_limit(self, listed: int) -> float:
@@ -119,23 +137,49 @@ class Settings:
             return max(5, 0.1 * listed)
         return count_or_share("max_rejected", self.max_rejected, listed)
 
+    def allows_pixels(self, count: int) -> bool:
+        return count <= self.max_megapixels * 1e6
+
+    def has_decoder(self, image_format: str) -> bool:
+        """For one of EXTRA_DECODERS."""
+        module = EXTRA_DECODERS[image_format]
+        return bool(sys.modules.get(module) or find_spec(module))
+
+
+def _normalised_names(names: Names) -> str | list[str] | None:
+    """The absolute path of a file, or a list."""
+    if names is None or not len(os.fspath(names) if isinstance(names, os.PathLike) else names):
+        return None
+    if isinstance(names, Mapping):
+        return [str(names.get(number, f"class{number}")) for number in range(max(names) + 1)]
+    if not isinstance(names, str | os.PathLike):
+        return [str(name) for name in names]
+    text = os.fspath(names)
+    if text.lower().endswith(_NAMES_FILE_SUFFIXES) or os.path.isfile(text):
+        return absolute(text)
+    return [name.strip() for name in text.strip(", ").split(",")]
+
 
 def count_or_share(name: str, amount: str | float, total: int) -> float:
     """As a count. 1 is one image, and 1.0 is all of them."""
     found = re.fullmatch(r"(\d*\.?\d+)\s*(%?)", str(amount).strip())
     if not found:
         raise UsageError(f"{name} must be a count (20) or a share (2% or 0.02), not {amount!r}.")
-    number = float(found[1])
-    return number * total / 100 if found[2] else number * total if "." in found[1] and number <= 1 else number
+    digits, percent = found.groups()
+    number = float(digits)
+    if percent:
+        return number * total / 100
+    is_share = "." in digits and number <= 1
+    return number * total if is_share else number
 
 
-def parse_kpt_shape(value: object) -> tuple[int, int] | None:
-    """(0, 0) says that there are no keypoints, and None says nothing."""
+def parse_kpt_shape(value: object) -> KptShape | None:
+    """NO_KEYPOINTS says that there are none, and None says nothing."""
     if value is None:
         return None
     if str(value).lower() == "none":
-        return 0, 0
+        return NO_KEYPOINTS
     numbers = [int(number) for number in re.findall(r"-?\d{1,9}", str(value))]
-    if len(numbers) != 2 or numbers[0] < 1 or numbers[1] not in (2, 3):
+    if len(numbers) != 2 or not 1 <= numbers[0] <= MAX_KEYPOINTS or numbers[1] not in (2, 3):
         raise UsageError(f"kpt_shape must be a count of keypoints and 2 or 3, such as 17,3, not {value!r}.")
     return numbers[0], numbers[1]

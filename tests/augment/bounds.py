@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from tests.augment.oracle import by_kernel, planned
 from yoloprep import Augment
-from yoloprep.augment.jit import entry_point
-from yoloprep.augment.lanes import gather_words, load, store
+from yoloprep.augment.kernel.jit import entry_point
+from yoloprep.augment.kernel.lanes import gather_words, load, store
 from yoloprep.augment.settings import recipe_of
-from yoloprep.augment.targets import place_boxes
-from yoloprep.cache.catalog import Boxes
+from yoloprep.augment.targets.boxes import place_boxes
+from yoloprep.model.instances import Instances
 
 SIDES = st.sampled_from([1, 2, 10, 10, 15, 16, 17, 64, 97])
 NAMES = "degrees translate scale shear perspective mixup flipud fliplr cut_mosaic jitter hsv_h hsv_s hsv_v hue exposure"
@@ -59,7 +59,15 @@ def test_any_plan_stays_in_bounds_and_its_boxes_in_the_frame(sizes, augment, hei
     count = 2 * len(images)
     xyxy = np.array([[0, 0, 1, 1], [0.4, 0.1, 0.6, 0.3]] * len(images), np.float32)
     triangles = np.array([[0.4, 0.1], [0.6, 0.1], [0.5, 0.3]] * len(images), np.float32)
-    boxes = Boxes(np.arange(0, count + 1, 2), np.zeros(count, np.int32), xyxy, np.arange(count + 1) // 2 * 3, triangles)
+    boxes = Instances(
+        starts=np.arange(0, count + 1, 2),
+        classes=np.zeros(count, np.int32),
+        boxes_xyxy=xyxy,
+        point_starts=np.arange(count + 1) // 2 * 3,
+        points_xy=triangles,
+        part_starts=np.arange(count + 1) // 2,
+        part_spans=np.array([[0, 3]] * len(images), np.int32),
+    )
     targets = place_boxes(recipe_of(augment), samples, layers, boxes, height, width)
     centres, sides = targets[:, 2:4], targets[:, 4:]
     assert (sides > 0).all() and (centres - sides / 2 > -1e-6).all() and (centres + sides / 2 < 1 + 1e-6).all()

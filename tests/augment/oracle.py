@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
+from yoloprep.augment.kernel.render import render
 from yoloprep.augment.layout import Frame, Images, Partners
-from yoloprep.augment.plan import plan
-from yoloprep.augment.render import render
+from yoloprep.augment.plan.samples import plan
 from yoloprep.augment.settings import recipe_of
 
 HALF = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])  # OpenCV has pixel centres at whole numbers

@@ -30,7 +30,7 @@ def test_a_hyp_yaml(tmp_path):
     text = "lr0: 0.01  # rate\r\nanchors: 3\r\nscale: 0,9\r\nperspective: 1e-4\r\nmixup: 0.1\r\ncopy_paste: 0.0\r\n"
     path = write(tmp_path, {"hyp.yaml": text.encode("utf-8-sig")}) / "hyp.yaml"
     assert Augment.from_yaml(path, fliplr=0) == Augment(scale=0.9, perspective=0.0001, mixup=0.1, fliplr=0)
-    for line, message in (("copy_paste: 0.1", "not supported"), ("paste_in: 0.15", "no augmentation called paste_in")):
+    for line, message in (("copy_paste: 0.1", "not supported"), ("paste_in: 0.15", "has no option paste_in")):
         with pytest.raises(yoloprep.YoloprepError, match=f"hyp.yaml: .*{message}"):
             Augment.from_yaml(write(tmp_path, {"hyp.yaml": line}) / "hyp.yaml")
 

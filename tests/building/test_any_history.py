@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, rule
 import yoloprep
 from tests.making import ROW, findings_of, plain_files, same_batches, samples_of, write
 from yoloprep.building import listing, planning
-from yoloprep.building.job import Monitor
+from yoloprep.building.monitor import Monitor
 from yoloprep.storage import tree
 
 NAMES = st.builds("{}/{}".format, st.sampled_from(["train", "val"]), st.integers(1, 8))

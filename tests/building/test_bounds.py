@@ -17,9 +17,8 @@ from yoloprep.cli.main import main
 
 PEAK_MEMORY = """
 import resource, sys, yoloprep, yoloprep.transforms.graph
-from yoloprep import cores
-cores.usable_memory = lambda: 2**30
-sys.modules.get("yoloprep.verify.admission", cores).usable_memory = cores.usable_memory
+from yoloprep.verify import admission
+admission.usable_memory = lambda: 2**30
 peak = lambda: int(next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1]) // 1024
 before = peak()
 assert yoloprep.check(sys.argv[1], workers=12)["ok"]
@@ -53,18 +52,20 @@ def test_small_images_are_not_held_back_by_the_budget():
     assert not meeting.broken
 
 
-def test_two_million_repeated_rows_are_all_counted_under_a_cap_on_cpu_time(tmp_path):
+def test_two_million_repeated_rows_are_all_counted_in_bounded_time_and_memory(tmp_path):
     data = write(tmp_path, plain_files(2) | {"labels/0.txt": ROW * 2_000_000})
-    done = run_python(
-        "-m", "yoloprep", "check", data, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+    script = (
+        "import sys; from yoloprep.cli.main import main; main(sys.argv[1:]); print(open('/proc/self/status').read())"
     )
+    done = run_python("-c", script, "check", data, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (30, 30)))
     assert "1,999,999  box-duplicate" in done.stdout, done.stderr
+    assert int(re.search(r"VmHWM:\s*(\d+) kB", done.stdout)[1]) < 1_700_000
 
 
 GLOBAL_STATE = """
 import gc, logging, os, random, signal, sys, warnings, cv2, numpy, yoloprep
 from PIL import Image, ImageFile
-from yoloprep.building.job import Monitor
+from yoloprep.building.monitor import Monitor
 def state():
     return (
         Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES, cv2.getNumThreads(), cv2.utils.logging.getLogLevel(),

@@ -74,7 +74,7 @@ import logging, sys, threading, psutil
 used = []
 sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and used.append(event))
 import yoloprep
-from yoloprep.building.job import Monitor
+from yoloprep.building.monitor import Monitor
 class Watcher(Monitor):
     def advance(self, stage, count=1):
         used.extend(psutil.Process().net_connections("all"))

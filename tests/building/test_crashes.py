@@ -13,7 +13,7 @@ from tests.building.test_any_history import Interrupter
 from tests.conftest import ROOT
 from tests.making import findings_of, manifest_of, plain_files, run_cli, run_python, samples_of, snapshot, write
 from yoloprep.building import planning
-from yoloprep.building.job import Monitor
+from yoloprep.building.monitor import Monitor
 from yoloprep.storage import files
 
 
@@ -55,7 +55,7 @@ FULL_DISK = """
 import os, sys, yoloprep
 from tests.making import plain_files, samples_of, write
 from yoloprep.building import planning
-from yoloprep.building.job import Monitor
+from yoloprep.building.monitor import Monitor
 data, disk = write(sys.argv[1], plain_files(4)), sys.argv[2]
 yoloprep.build(data, disk + "/cache", img_size=128)
 before, planning.SHARD_IMAGES = samples_of(disk + "/cache"), 5

@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import shutil
 
@@ -7,8 +8,9 @@ import pytest
 
 import yoloprep
 from tests.making import ROW, encoded, findings_of, noise, plain_files, samples_of, snapshot, write
-from yoloprep.building import labels, pixels
+from yoloprep.building import pixels
 from yoloprep.cli.main import main
+from yoloprep.formats import yolo
 from yoloprep.storage import tree
 
 
@@ -19,11 +21,14 @@ class Project:
         self.data, self.cache, self.root = root / "data", root / "cache", root
         write(self.data, plain_files(8, "train") | plain_files(2, "val", 8))
         self.calls = []
-        verify, parse = pixels.verify_image, labels.parse_yolo
+        verify = pixels.verify_image
         monkeypatch.setattr(pixels, "verify_image", lambda *given: self.calls.append("verify_image") or verify(*given))
-        monkeypatch.setattr(
-            labels, "parse_yolo", lambda texts, kpt: self.calls.extend(["parse_yolo"] * len(texts)) or parse(texts, kpt)
-        )
+
+        def parse(texts, options):
+            self.calls += ["parse_yolo"] * len(texts)
+            return yolo.parse_yolo(texts, options)
+
+        monkeypatch.setattr(yolo, "FORMAT", dataclasses.replace(yolo.FORMAT, parse=parse))
 
     def build(self, files=None, **settings):
         write(self.data, files or {})

@@ -137,7 +137,7 @@ def test_a_rebuild_that_loses_over_a_tenth_says_so(tmp_path, capsys, caplog, pat
 
 
 def test_no_flipped_bit_in_a_receipt_gives_wrong_pixels(tmp_path):
-    from yoloprep.building.memo import read_receipt
+    from yoloprep.building.reuse.memo import read_receipt
 
     yoloprep.build(write(tmp_path / "data", plain_files(3)), tmp_path / "cache", img_size=32, workers=1)
     (receipt,) = tmp_path.glob("cache/memo/shard-*")

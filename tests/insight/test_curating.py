@@ -9,6 +9,7 @@ from PIL import Image
 
 import yoloprep
 from tests.making import ROW, encoded, noise, plain_files, samples_of, snapshot, write
+from tests.tools.plain_anchors import fitness, plain_anchors
 from yoloprep.cli.main import main
 from yoloprep.insight.anchors import COCO_ANCHORS
 
@@ -141,8 +142,6 @@ def test_anchor_scores_by_hand_and_text_to_paste(tmp_path, capsys):
 
 
 def test_anchors_fit_real_boxes_as_well_as_the_plain_method(real_data, tmp_path):
-    from benchmarks.insight import fitness, plain_anchors
-
     yoloprep.build(real_data / "coco128", tmp_path, img_size=32)
     dataset = yoloprep.ShardDataset(tmp_path)
     sizes = np.concatenate(

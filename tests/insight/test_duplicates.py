@@ -5,7 +5,7 @@ from PIL import Image
 
 import yoloprep
 from tests.making import ROW, encoded, noise, plain_files, write
-from yoloprep.insight.duplicates import Hashes, Twins, find_twins
+from yoloprep.verify.duplicates import Hashes, Twins, find_twins
 
 
 def twins(source):

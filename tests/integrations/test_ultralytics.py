@@ -134,9 +134,7 @@ def test_what_is_unsupported_is_an_error(data, settings, message):
 # Their DDP wants GPUs. This is their training loop and validation on two CPU ranks, with only the devices replaced.
 TWO_RANKS = """
 import os, pickle, sys, torch, yoloprep
-from yoloprep.integrations import ultralytics_data
 from yoloprep.integrations.ultralytics import Trainer
-ultralytics_data.build = None  # the ranks must not build again
 wrap = torch.nn.parallel.DistributedDataParallel.__init__
 torch.nn.parallel.DistributedDataParallel.__init__ = lambda self, model, device_ids, **more: wrap(self, model, **more)
 class OnCpu(Trainer):
@@ -154,10 +152,9 @@ pickle.dump((seen, trainer.validator.metrics.nt_per_class), open("rank" + os.env
 """
 
 
-def test_two_ranks_share_one_build_and_one_epoch(data, tmp_path, monkeypatch):
+def test_two_ranks_share_one_build_and_one_epoch(data, tmp_path):
     from yoloprep.integrations.ultralytics import Trainer
 
-    monkeypatch.setenv("YOLOPREP_REFRESHED", "")
     settings = QUICK | {"model": "yolo11n.yaml", "data": str(data), "epochs": 1, "batch": 10, "project": str(tmp_path)}
     pickle.loads(pickle.dumps(Trainer))(overrides=dict(settings))  # as the process that starts the ranks does
     write(tmp_path, {"settings": pickle.dumps(settings), "ranks.py": TWO_RANKS})
@@ -168,8 +165,11 @@ def test_two_ranks_share_one_build_and_one_epoch(data, tmp_path, monkeypatch):
         "--master-addr=127.0.0.1",
         f"--master-port={free_port()}",
     ]
+    (manifest,) = tmp_path.glob("user-cache/yoloprep/caches/*/64/manifest.json")
+    built = snapshot(manifest.parent / "shards")
     done = run_python(*launch, "ranks.py", env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
     assert done.returncode == 0, done.stderr
+    assert snapshot(manifest.parent / "shards") == built
     (first, validated), (second, _) = (pickle.loads((tmp_path / f"rank{rank}").read_bytes()) for rank in range(2))
     assert len(first) == len(second) == 3 and len({path for batch in first + second for path in batch}) == 24
     assert validated.tolist() == [24, 24, 24]
@@ -180,14 +180,12 @@ def test_the_example_trains_on_voc_as_it_is(data, real_data):
     assert done.returncode == 0 and "mAP50" in done.stdout, done.stderr
 
 
-def test_one_epoch_of_the_learning_benchmark(data, real_data, tmp_path):
-    from benchmarks import learning
-
+def test_the_first_epochs_losses_are_the_stock_loaders(peer, data, real_data, tmp_path):
     yoloprep.build(real_data / "voc-bccd", tmp_path / "cache", img_size=160)
     yoloprep.export(tmp_path / "cache", tmp_path / "bccd", count=48)
     losses = []
     for loader in ("Ultralytics", "yoloprep"):
-        learning.train(loader, str(tmp_path / "bccd/data.yaml"), str(tmp_path / "runs"), 0, 1)
+        peer.train(loader, str(tmp_path / "bccd/data.yaml"), str(tmp_path / "runs"), 0, 1)
         losses.append(np.loadtxt(tmp_path / f"runs/{loader}-0/results.csv", delimiter=",", skiprows=1)[2:5])
     assert losses[1] == pytest.approx(losses[0], rel=0.1)
 
@@ -211,7 +209,7 @@ def test_workers_caps_the_threads(data, tmp_path, monkeypatch, settings, threads
     from yoloprep.integrations.ultralytics import Trainer
 
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(96)))
-    monkeypatch.setattr("yoloprep.training.loader.cores_of_one_rank", lambda _: 96, raising=False)
+    monkeypatch.setattr("yoloprep.training.loader.cores_of_one_rank", lambda _: 96)
     trainer = Trainer(overrides=QUICK | settings | {"model": "yolo11n.yaml", "data": str(data), "project": tmp_path})
     trainer.setup_model()
     assert trainer.get_dataloader("", 8, -1).num_workers == threads

@@ -25,7 +25,7 @@ def read(tmp_path):
         root = write(tmp_path / "data", files)
         paths = {key: root / value for key, value in settings.items() if key in ("train", "val", "labels", "images")}
         run.dataset = open_dataset(
-            FileTree(), source and os.path.abspath(root / source), Settings(**settings | paths).anchored()
+            FileTree(), source and os.path.abspath(root / source), Settings(**settings | paths).normalised()
         )
         run.codes = [finding.code for finding in run.dataset.findings]
         run.labels = [each.label and os.path.relpath(each.label, root) for each in run.dataset.splits["train"]]
@@ -53,7 +53,10 @@ def test_data_yaml(read, text, encoding):
     yaml = (text + "names: [行人, no, 007]").replace("\n", "\r\n").encode(encoding)
     assert read(TWO_SPLITS | lists | {"data.yaml": yaml}) == {"train": TRAIN, "val": VAL}
     assert read.dataset.names == ["行人", "no", "007"]
-    assert set(read.codes) - {"paths-reanchored"} == ({"path-missing"} if "elsewhere" in text else set())
+    assert ("names-encoding" in read.codes) == (encoding == "gbk")
+    assert set(read.codes) - {"paths-reanchored", "names-encoding"} == (
+        {"path-missing"} if "elsewhere" in text else set()
+    )
 
 
 @pytest.mark.parametrize(
@@ -230,6 +233,7 @@ def test_coco_json(tmp_path, encoding):
     assert labels == [([1], [[0.25, 0.25, 0.75, 0.5]])] and samples_of(tmp_path / "cache", "val")[0]["path"].endswith(
         "val2017/a.jpg"
     )
+    assert bool(info["findings"].pop("names-encoding", 0)) == (encoding == "gbk")
     assert (info["names"], info["findings"]) == (["cat", "行人"], {"box-crowd": 2})
 
 
@@ -259,6 +263,7 @@ def test_pascal_voc(tmp_path, encoding, declared):
     sets = {"train.txt": "a\r\nlost\r\n", "val.txt": "b", "trainval.txt": "a\nb", "cat_train.txt": "a -1"}
     info, labels = built(tmp_path, files | {f"VOC/ImageSets/Main/{name}": text for name, text in sets.items()})
     assert labels == [([0], [[0.25, 0.25, 0.75, 0.5]])] and list(info["splits"]) == ["train", "val"]
+    assert bool(info["findings"].pop("names-encoding", 0)) == (encoding == "gbk")
     assert (info["names"], info["findings"]) == (["行人"], {"box-difficult": 2, "image-missing": 1, "split-leak": 1})
 
 

@@ -6,10 +6,10 @@ import pytest
 
 import yoloprep
 from tests.making import ROW, contents_of, free_port, manifest_of, plain_files, run_cli, samples_of, write
-from yoloprep.building.job import Monitor
+from yoloprep.building.monitor import Monitor
 from yoloprep.cache import lease
 from yoloprep.cli.main import main
-from yoloprep.storage import bucket, files, tree
+from yoloprep.storage import connections, files, tree
 
 YAML = "train: images/train\nval: val.txt\nnames: [cat]"
 ODD = {"images/train/a [1] *%20é.jpg": 7, "labels/train/a [1] *%20é.txt": ROW * 2, "images/train/bad.jpg": b"junk"}
@@ -25,7 +25,9 @@ def upload(folder, url):
     paths = [str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()]
     list(
         files.overlapped(
-            lambda to: files.put(to, (folder / to[len(url) + 1 :]).read_bytes()), [f"{url}/{path}" for path in paths], 4
+            lambda to: files.write_atomic(to, (folder / to[len(url) + 1 :]).read_bytes()),
+            [f"{url}/{path}" for path in paths],
+            4,
         )
     )
 
@@ -65,7 +67,7 @@ def test_bucket_to_bucket_with_over_1000_objects(request, tmp_path, server, top)
     yoloprep.build(f"{top}/data/data.yaml", f"{top}/cache", img_size=32)
     assert contents_of(download(f"{top}/cache", tmp_path / "copy"), f"{top}/data") == built_locally(data, tmp_path)
 
-    files.put(f"{top}/data/labels/train/1.txt", b"")
+    files.write_atomic(f"{top}/data/labels/train/1.txt", b"")
     files.remove(f"{top}/data/images/train/2.jpg")
     changes = yoloprep.build(f"{top}/data/data.yaml", f"{top}/cache/", img_size=32)["changes"]
     assert (changes["decoded"], changes["relabelled"], changes["removed"]) == (0, 1, 1)
@@ -126,7 +128,7 @@ def test_passing_faults_are_retried(s3, tmp_path):
     ],
 )
 def test_a_lasting_fault_fails_the_build_and_the_old_cache_stands(s3, monkeypatch, method, ending, fault):
-    monkeypatch.setattr(bucket, "RETRY_SECONDS", 0.2)
+    monkeypatch.setattr(connections, "RETRY_SECONDS", 0.2)
     write(s3.bucket / "data", plain_files(3))
     yoloprep.build("s3://bin/data", "s3://bin/cache", img_size=32)
     before = samples_of(s3.bucket / "cache")

@@ -11,7 +11,7 @@ from pyarrow import fs
 
 import yoloprep
 from tests.making import plain_files, write
-from yoloprep.storage import bucket, files
+from yoloprep.storage import connections, files
 
 
 class Proxy(BaseHTTPRequestHandler):
@@ -62,20 +62,20 @@ def test_odd_answers_are_retried_and_then_explained(proxy, monkeypatch):
     for number, (method, fault) in enumerate(FAULTS):
         left = [fault] * 2
         proxy.fault = lambda asked, _, method=method, left=left: left.pop() if asked == method and left else None
-        files.put(f"gs://bin/passing/{number}", b"data")
+        files.write_atomic(f"gs://bin/passing/{number}", b"data")
         assert files.read(f"gs://bin/passing/{number}") == b"data"
         assert not left
 
         proxy.fault = lambda asked, _, method=method, fault=fault: fault if asked == method else None
         with monkeypatch.context() as patch, pytest.raises(yoloprep.YoloprepError, match="cannot be reached"):
-            patch.setattr(bucket, "RETRY_SECONDS", 0)
-            files.put(f"gs://bin/lasting/{number}", b"data")
+            patch.setattr(connections, "RETRY_SECONDS", 0)
+            files.write_atomic(f"gs://bin/lasting/{number}", b"data")
 
 
 def test_a_public_bucket_needs_no_credentials(proxy, tmp_path, monkeypatch):
     """The credentials are a file whose token server is the proxy, so no metadata server is asked."""
     for name, content in plain_files(2).items():
-        files.put(f"gs://bin/public/{name}", (write(tmp_path, {name: content}) / name).read_bytes())
+        files.write_atomic(f"gs://bin/public/{name}", (write(tmp_path, {name: content}) / name).read_bytes())
     expired = dict.fromkeys(["client_id", "client_secret", "refresh_token"], "x")
     expired |= {"type": "authorized_user", "token_uri": f"http://{proxy.address}/token"}
     write(tmp_path, {"credentials.json": json.dumps(expired)})
@@ -86,7 +86,7 @@ def test_a_public_bucket_needs_no_credentials(proxy, tmp_path, monkeypatch):
     monkeypatch.setattr(
         fs, "GcsFileSystem", lambda **given: connect(**given, endpoint_override=proxy.address, scheme="http")
     )
-    monkeypatch.setattr(bucket, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(connections, "RETRY_SECONDS", 0)
 
     proxy.fault = lambda _, path: 400 if path == "/token" else None
     assert yoloprep.check("gs://bin/public")["splits"]["train"]["images"] == 2

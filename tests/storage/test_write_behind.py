@@ -1,5 +1,4 @@
 import errno
-import fcntl
 import itertools
 import os
 import threading
@@ -28,26 +27,15 @@ def test_a_file_holds_its_pieces(tmp_path, sizes):
     assert os.listdir(tmp_path) == ["whole"] and (tmp_path / "whole").read_bytes() == b"head" + b"".join(pieces)[4:]
 
 
-def test_a_file_system_that_insists_on_its_cache(tmp_path, monkeypatch):
-    def refuse(file, command, flags, real=fcntl.fcntl):
-        if flags:
-            raise OSError(errno.EINVAL, "Invalid argument")
-        return real(file, command, flags)
-
-    monkeypatch.setattr(fcntl, "fcntl", refuse)
-    write_pieces(tmp_path, [b"x" * (CHUNK_BYTES + 9)])
-    assert (tmp_path / "whole").read_bytes() == b"head" + b"x" * (CHUNK_BYTES + 5)
-
-
 def test_a_shard_with_a_lost_chunk_is_never_published(tmp_path, monkeypatch):
-    calls, real = itertools.count(), local.NewFile.append_pages
+    calls, real = itertools.count(), local.NewFile.append
 
     def fail_once(self, data):
         if next(calls) == 0:
             raise OSError(errno.ENOSPC, "No space left on device")
         real(self, data)
 
-    monkeypatch.setattr(local.NewFile, "append_pages", fail_once)
+    monkeypatch.setattr(local.NewFile, "append", fail_once)
     with pytest.raises(yoloprep.YoloprepError, match="disk is full"):
         yoloprep.build(write(tmp_path / "data", plain_files(2)), tmp_path / "cache", img_size=2000, workers=1)
     assert not list((tmp_path / "cache").glob("shards/*")) and not (tmp_path / "cache/manifest.json").exists()

@@ -16,7 +16,7 @@ import yoloprep
 from tests.conftest import ROOT
 from tests.making import ROW, free_port, plain_files, same_batches, write
 from yoloprep import Augment, YoloprepError, create_dataloader
-from yoloprep.training.order import Framing, Leg, arrange, cut, remaining_pieces
+from yoloprep.training.order.batching import EpochSegment, Framing, arrange, cut, remaining_pieces
 
 RECIPES = [
     {"augment": Augment(mixup=0.3)},
@@ -51,14 +51,15 @@ def test_pieces_cover_each_position_once_within_its_batch(start, count, batch_si
 
 
 @given(
-    st.integers(1, 200), st.lists(st.builds(Leg, st.integers(1, 5), st.integers(1, 9), st.integers(0, 6)), max_size=4)
+    st.integers(1, 200),
+    st.lists(st.builds(EpochSegment, st.integers(1, 5), st.integers(1, 9), st.integers(0, 6)), max_size=4),
 )
-def test_any_legs_together_make_one_epoch(count, legs):
-    legs, seen = [*legs, Leg(1, 7, 999)], []
-    for done, leg in enumerate(legs, 1):
+def test_any_segments_together_make_one_epoch(count, segments):
+    segments, seen = [*segments, EpochSegment(1, 7, 999)], []
+    for done, segment in enumerate(segments, 1):
         seen += [
             at
-            for first, end in remaining_pieces(count, legs[:done], False)[: leg.steps * leg.world_size]
+            for first, end in remaining_pieces(count, segments[:done], False)[: segment.steps * segment.world_size]
             for at in range(first, end)
         ]
     assert seen == list(range(count))

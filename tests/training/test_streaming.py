@@ -5,12 +5,14 @@ import logging
 import os
 import resource
 import shutil
+import weakref
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import simplejpeg
 from PIL import Image
 
 import yoloprep
@@ -29,7 +31,6 @@ from tests.making import (
 from tests.training.test_order import ranks, samples
 from yoloprep import Augment, YoloprepError, create_dataloader
 from yoloprep.building import planning
-from yoloprep.cache.pixels import PooledPixels
 from yoloprep.training import budgets
 
 SMALL_POOL = 3 * 64 * 48 * 100  # bytes: a hundred images
@@ -127,15 +128,19 @@ def test_encoded_shards_are_compacted_and_mended(tmp_path):
 
 @pytest.mark.parametrize("rect", [False, True])
 def test_each_image_is_the_main_tile_once_and_decoded_about_once(grown, monkeypatch, rect):
-    loads, load = [], PooledPixels._load
-    monkeypatch.setattr(PooledPixels, "_load", lambda self, image: loads.append(image) or load(self, image))
+    decoded_into = []
+    decode = simplejpeg.decode_jpeg
+
+    def watched(data, buffer, **options):
+        decoded_into.append(weakref.ref(buffer.base))
+        return decode(data, buffer=buffer, **options)
+
+    monkeypatch.setattr(simplejpeg, "decode_jpeg", watched)
     loader = create_dataloader(grown, batch_size=8, rect=rect, stride=16, workers=2, **WINDOWED)
     first = list(loader)
-    assert (
-        list(paths(first).values()) == [1] * 1600
-        and len(loads) < 1.02 * 1600
-        and loader.dataset.painter.pixels._pool.get().held_bytes <= SMALL_POOL
-    )
+    assert list(paths(first).values()) == [1] * 1600
+    assert 1600 <= len(decoded_into) < 1.02 * 1600
+    assert sum(memory() is not None for memory in decoded_into) <= 100
     assert same_batches(
         first, create_dataloader(grown, batch_size=8, rect=rect, stride=16, workers=0, **WINDOWED)
     ) and not same_batches(first, loader)

@@ -11,10 +11,10 @@ import pytest
 from packaging.requirements import Requirement
 
 import yoloprep
-from benchmarks.dask_cluster import dask_cluster
 from tests.conftest import ROOT
 from tests.making import contents_of, plain_files, run_python, write
 from tests.storage.test_buckets import SMALL, built_locally, download, upload
+from tests.tools.dask_cluster import dask_cluster
 from yoloprep.cli.main import main
 from yoloprep.storage import files
 
@@ -180,7 +180,9 @@ def test_the_job_that_dataflow_gets_gives_the_local_result_in_a_clean_venv(dataf
     assert "dataflow/jobs/us-central1/job-1?project=test" in done.stderr and "Built gs://bin/cache" in done.stdout
     assert contents_of(download("gs://bin/cache", tmp_path / "copy"), "gs://bin/data") == built_locally(data, tmp_path)
     packages = [package["name"] for package in dataflow.job["environment"]["workerPools"][0]["packages"]]
-    assert "yoloprep-0.1.0-py3-none-any.whl" in packages and not any("requirements" in name for name in packages)
+    assert f"yoloprep-{yoloprep.__version__}-py3-none-any.whl" in packages and not any(
+        "requirements" in name for name in packages
+    )
 
 
 def test_the_flex_templates_entry_point_submits_and_does_not_wait(dataflow):

@@ -1,0 +1,1 @@
+"""Planning samples, and rendering them."""

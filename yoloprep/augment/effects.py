@@ -1,5 +1,6 @@
 """What is done to a sample after it is rendered: blur, noise, and the user's own transform."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -15,7 +16,8 @@ NOISE_STARTS = 2**22
 
 def blur(image: np.ndarray, labels: np.ndarray, augment: Augment) -> None:
     """`image` is (3, H, W), and is changed in place."""
-    side, sharp = 2 * augment.blur_radius + 1, image.copy()
+    side = 2 * augment.blur_radius + 1
+    sharp = image.copy()
     for plane, out in zip(sharp, image, strict=True):
         cv2.GaussianBlur(plane, (side, side), 0, dst=out)
     if augment.blur_spares_boxes:
@@ -26,8 +28,9 @@ def blur(image: np.ndarray, labels: np.ndarray, augment: Augment) -> None:
 def add_noise(image: np.ndarray, seed: int, sigma: float) -> None:
     """A random stretch of one long table: drawing a million normal numbers would cost ten times the rendering."""
     flat = image.reshape(-1, image.shape[2])
-    table = _noise_table(sigma, -(-image.size // NOISE_STARTS) + 1)
-    cv2.add(flat, table[seed % NOISE_STARTS :][: image.size].reshape(flat.shape), dst=flat, dtype=cv2.CV_8U)
+    table = _noise_table(sigma, blocks=math.ceil(image.size / NOISE_STARTS) + 1)
+    noise = table[seed % NOISE_STARTS :][: image.size].reshape(flat.shape)
+    cv2.add(flat, noise, dst=flat, dtype=cv2.CV_8U)
 
 
 @lru_cache(4)

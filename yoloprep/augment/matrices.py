@@ -6,7 +6,7 @@ Coordinates are continuous: pixel (0, 0) covers 0..1, with its centre at 0.5.
 import math
 from typing import Any
 
-from yoloprep.augment.jit import compiled
+from yoloprep.augment.kernel.jit import compiled
 
 Row = tuple[float, float, float]
 Matrix = tuple[Row, Row, Row]
@@ -20,7 +20,8 @@ def scaling(x: float, y: float, shift_x: float, shift_y: float) -> Matrix:
 
 @compiled
 def rotation(degrees: float, scale: float) -> Matrix:
-    cos, sin = scale * math.cos(math.radians(degrees)), scale * math.sin(math.radians(degrees))
+    cos = scale * math.cos(math.radians(degrees))
+    sin = scale * math.sin(math.radians(degrees))
     return (cos, sin, 0.0), (-sin, cos, 0.0), (0.0, 0.0, 1.0)
 
 
@@ -54,7 +55,11 @@ def inverse(m: Matrix) -> Matrix:
 @compiled
 def apply(m: Matrix, x: float, y: float) -> Row:
     """The homogeneous image of a point."""
-    return m[0][0] * x + m[0][1] * y + m[0][2], m[1][0] * x + m[1][1] * y + m[1][2], m[2][0] * x + m[2][1] * y + m[2][2]
+    return (
+        m[0][0] * x + m[0][1] * y + m[0][2],
+        m[1][0] * x + m[1][1] * y + m[1][2],
+        m[2][0] * x + m[2][1] * y + m[2][2],
+    )
 
 
 @compiled

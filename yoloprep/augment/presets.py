@@ -3,7 +3,9 @@
 import math
 from typing import Any
 
-NO_GEOMETRY_OR_COLOUR = dict.fromkeys(["mosaic", "translate", "scale", "hsv_h", "hsv_s", "hsv_v", "fliplr"], 0)
+NO_GEOMETRY_OR_COLOUR: dict[str, Any] = dict.fromkeys(
+    ["mosaic", "translate", "scale", "hsv_h", "hsv_s", "hsv_v", "fliplr"], 0
+)
 _DARKNET = NO_GEOMETRY_OR_COLOUR | {"fliplr": 0.5, "min_box_side": 1, "max_box_aspect": math.inf, "min_box_area": 0}
 
 PRESETS: dict[str, dict[str, Any]] = {

@@ -1,10 +1,9 @@
 """What training does to its images."""
 
-import difflib
 import math
 import numbers
 import os
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import InitVar, asdict, dataclass, field, fields, replace
 from functools import cache
 from typing import Any, Self
 
@@ -12,108 +11,148 @@ import numpy as np
 
 from yoloprep.augment.presets import NO_GEOMETRY_OR_COLOUR, PRESETS, TRAINER_KEYS, UNSUPPORTED
 from yoloprep.errors import UsageError, explained
+from yoloprep.support.keywords import public
 
 
 def _setting(default: float, high: float, low: float = 0) -> Any:
     return field(default=default, metadata={"range": (low, high)})
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Augment:
-    """The names and defaults are those of Ultralytics' hyperparameters. docs/augmentation.md explains each."""
+    """A recipe of augmentations. The names and the defaults are those of Ultralytics' hyperparameters.
 
-    mosaic: float = _setting(1.0, 1)
-    close_mosaic: int = _setting(0, 2**30)
-    degrees: float = _setting(0.0, 180)
-    translate: float = _setting(0.1, 1)
-    scale: float = _setting(0.5, 1)
-    shear: float = _setting(0.0, 89)
-    perspective: float = _setting(0.0, 0.001)
-    mixup: float = _setting(0.0, 1)
-    hsv_h: float = _setting(0.015, 1)
-    hsv_s: float = _setting(0.7, 1)
-    hsv_v: float = _setting(0.4, 1)
-    flipud: float = _setting(0.0, 1)
-    fliplr: float = _setting(0.5, 1)
-    fill: int = _setting(114, 255)
+    Args:
+        mosaic, mixup, fliplr, flipud: Chances, from 0 to 1.
+        close_mosaic: How many of the last epochs have no mosaic or mixup. The loader then needs `epochs`.
+        degrees, translate, scale, shear, perspective: One random warp, each within plus or minus its value.
+        hsv_h, hsv_s, hsv_v: A shift of the whole sample's colours.
+        fill: The grey of the padding.
+        multi_scale, multi_scale_px, multi_scale_every: Every so many batches, a new size within this share or these
+            pixels of `img_size`.
+        cut_mosaic, jitter, stretch, hue, saturation, exposure, even_mixup, blur, blur_radius, blur_spares_boxes, noise,
+            noise_sigma: Darknet's. docs/augmentation.md explains each.
+        min_box_side, max_box_aspect, min_box_area, min_polygon_area: What a box must have to be kept.
+        copy_paste, cutmix, bgr: Not supported, so they must be 0.
 
-    multi_scale: float = _setting(0.0, 0.9)
-    multi_scale_px: int = _setting(0, 4096)
-    multi_scale_every: int = _setting(1, 2**30, low=1)
+    Example:
+        >>> augment = yoloprep.Augment(degrees=10, mixup=0.1)
+        >>> loader = yoloprep.create_dataloader("cache", augment=augment)
+    """
+
+    mosaic: float = _setting(1.0, high=1)
+    close_mosaic: int = _setting(0, high=2**30)
+    degrees: float = _setting(0.0, high=180)
+    translate: float = _setting(0.1, high=1)
+    scale: float = _setting(0.5, high=1)
+    shear: float = _setting(0.0, high=89)
+    perspective: float = _setting(0.0, high=0.001)
+    mixup: float = _setting(0.0, high=1)
+    hsv_h: float = _setting(0.015, high=1)
+    hsv_s: float = _setting(0.7, high=1)
+    hsv_v: float = _setting(0.4, high=1)
+    flipud: float = _setting(0.0, high=1)
+    fliplr: float = _setting(0.5, high=1)
+    fill: int = _setting(114, high=255)
+
+    multi_scale: float = _setting(0.0, high=0.9)
+    multi_scale_px: int = _setting(0, high=4096)
+    multi_scale_every: int = _setting(1, low=1, high=2**30)
 
     # Darknet's
-    cut_mosaic: float = _setting(0.0, 1)
-    jitter: float = _setting(0.0, 0.45)
-    stretch: bool = _setting(False, 1)
-    hue: float = _setting(0.0, 0.5)
-    saturation: float = _setting(1.0, 3.9, low=1)
-    exposure: float = _setting(1.0, 3.9, low=1)
-    even_mixup: bool = _setting(False, 1)
-    blur: float = _setting(0.0, 1)
-    blur_radius: int = _setting(8, 64, low=1)
-    blur_spares_boxes: bool = _setting(False, 1)
-    noise: float = _setting(0.0, 1)
-    noise_sigma: float = _setting(10.0, 127)
+    cut_mosaic: float = _setting(0.0, high=1)
+    jitter: float = _setting(0.0, high=0.45)
+    stretch: bool = _setting(False, high=1)
+    hue: float = _setting(0.0, high=0.5)
+    saturation: float = _setting(1.0, low=1, high=3.9)
+    exposure: float = _setting(1.0, low=1, high=3.9)
+    even_mixup: bool = _setting(False, high=1)
+    blur: float = _setting(0.0, high=1)
+    blur_radius: int = _setting(8, low=1, high=64)
+    blur_spares_boxes: bool = _setting(False, high=1)
+    noise: float = _setting(0.0, high=1)
+    noise_sigma: float = _setting(10.0, high=127)
 
     # The box filter
-    min_box_side: float = _setting(2.0, 8192)
-    max_box_aspect: float = _setting(100.0, math.inf, low=1)
-    min_box_area: float = _setting(0.1, 1)
-    min_polygon_area: float = _setting(0.01, 1)
+    min_box_side: float = _setting(2.0, high=8192)
+    max_box_aspect: float = _setting(100.0, low=1, high=math.inf)
+    min_box_area: float = _setting(0.1, high=1)
+    min_polygon_area: float = _setting(0.01, high=1)
 
-    def __init__(self, **values: Any) -> None:
-        for setting in fields(self):
-            value, (low, high) = values.pop(setting.name, setting.default), setting.metadata["range"]
-            kind: Any = setting.type
-            if not (
-                isinstance(value, numbers.Real)
-                and low <= float(value) <= high
-                and (kind is float or kind(value) == value)
-            ):
-                noun = "number" if kind is float else "whole number"
-                raise UsageError(f"{setting.name} must be a {noun} from {low:g} to {high:g}, not {value!r}.")
-            object.__setattr__(self, setting.name, kind(value))
-        for name, value in values.items():
-            if name not in UNSUPPORTED:
-                close = difflib.get_close_matches(name, [setting.name for setting in fields(self)], 1)
-                raise UsageError(
-                    f"There is no augmentation called {name}." + "".join(f" Did you mean {each}?" for each in close)
-                )
+    # Trainers' settings files have these.
+    copy_paste: InitVar[float] = 0.0
+    cutmix: InitVar[float] = 0.0
+    bgr: InitVar[float] = 0.0
+
+    def __post_init__(self, *unsupported: float) -> None:
+        for name, value in zip(UNSUPPORTED, unsupported, strict=True):
             if value:
                 raise UsageError(f"{name} is not supported, and would change training if it were ignored. Set it to 0.")
+        for setting in fields(self):
+            object.__setattr__(self, setting.name, _checked(setting, getattr(self, setting.name)))
         if self.mosaic == 1 and (self.cut_mosaic or self.jitter or self.stretch):
             raise UsageError("cut_mosaic, jitter and stretch act on samples that `mosaic` leaves. Lower mosaic from 1.")
         if self.multi_scale and self.multi_scale_px:
             raise UsageError("Give multi_scale or multi_scale_px, not both.")
 
+    def __repr__(self) -> str:
+        changed = [each.name for each in fields(self) if getattr(self, each.name) != each.default]
+        return f"Augment({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
+
     @classmethod
     def preset(cls, name: str, **changes: Any) -> Self:
-        """The recipe of `v3`, `v4`, `v5` or `ultralytics`."""
+        """The recipe of `v3`, `v4`, `v5` or `ultralytics`, with any of its settings changed.
+
+        Example:
+            >>> yoloprep.Augment.preset("v4", blur=0.5)
+        """
         if name not in PRESETS:
             raise UsageError(f"There is no preset called {name!r}. There are: {', '.join(PRESETS)}.")
         return cls(**PRESETS[name] | changes)
 
     @classmethod
     def from_yaml(cls, path: str | os.PathLike[str], **changes: Any) -> Self:
-        """From a hyp.yaml. Keys for the optimiser and the loss are passed over; other unknown keys are errors."""
+        """The recipe of a hyp.yaml, with any of its settings changed.
+
+        Keys for the optimiser and the loss are passed over. Other unknown keys are errors.
+        """
         from yoloprep.storage.yaml_file import read_yaml
 
         with explained():
-            document = read_yaml(os.fspath(path))
-        values = {name: _number(text) for name, text in document.items() if name not in TRAINER_KEYS}
+            document = read_yaml(os.fspath(path)).values
+        values: dict[str, Any] = {name: _number(text) for name, text in document.items() if name not in TRAINER_KEYS}
         try:
             return cls(**values | changes)
         except UsageError as error:
             raise UsageError(f"{path}: {error}") from None
+
+    @property
+    def is_multi_scale(self) -> bool:
+        return bool(self.multi_scale or self.multi_scale_px)
 
     def without_mosaic(self) -> Self:
         """As trainers finish: with no mosaic and no mixup."""
         return replace(self, mosaic=0, cut_mosaic=0, mixup=0)
 
 
+Augment.__init__ = public()(Augment.__init__)  # type: ignore[method-assign]  # dataclass writes it after any decorator
+
+
+def _checked(setting: Any, value: Any) -> Any:
+    """The value as its setting's type."""
+    low, high = setting.metadata["range"]
+    kind = setting.type
+    in_range = isinstance(value, numbers.Real) and low <= float(value) <= high
+    if not in_range or (kind is not float and kind(value) != value):
+        noun = "number" if kind is float else "whole number"
+        raise UsageError(f"{setting.name} must be a {noun} from {low:g} to {high:g}, not {value!r}.")
+    return kind(value)
+
+
 def _number(text: object) -> object:
+    spelled = str(text).lower().replace(",", ".")
     try:
-        return float({"true": "1", "false": "0"}.get(str(text).lower(), str(text)).replace(",", "."))
+        return float({"true": "1", "false": "0"}.get(spelled, spelled))
     except ValueError:
         return text
 

@@ -1,69 +1,90 @@
 """The last step: the verdict on the whole dataset, and the manifest."""
 
-import json
-import os
 from collections import Counter
 from typing import Any
 
-from yoloprep.building.changes import compare
-from yoloprep.building.job import OUTCOME, Job
+import msgspec
+
+from yoloprep.building.job import Job
 from yoloprep.building.rect import IndexedDataset
+from yoloprep.building.reuse.changes import compare_with_previous
 from yoloprep.building.spill import discard_spills
-from yoloprep.building.tally import Tally, by_split, failure
-from yoloprep.cache.manifest import Manifest, Split
+from yoloprep.building.tally import Tally, by_split
+from yoloprep.building.verdict import reason_to_fail
+from yoloprep.cache.manifest import Manifest, Recipe, Split, StoredFile, StoredSettings
 from yoloprep.errors import DataError
+from yoloprep.model.facts import DatasetFacts
+from yoloprep.model.pixel_format import PixelFormat
 from yoloprep.settings import Settings
-from yoloprep.storage.files import write
 
 
 def commit_manifest(dataset: IndexedDataset, job: Job) -> None:
-    """Also leaves the run's outcome in the scratch folder, for whoever started it."""
-    first, tallies = dataset.parts[0], by_split((part.split, part.tally) for part in dataset.parts)
-    reason = failure(tallies, dataset.general, first.names, job.settings)
-    manifest = _manifest(dataset, tallies, job.settings)
+    """Also leaves the run's outcome, for whoever started it."""
+    tallies = by_split((part.split, part.tally) for part in dataset.parts)
+    reason = reason_to_fail(tallies, dataset.findings, dataset.parts[0].facts.names, job.settings)
+    manifest = _manifest(dataset, tallies, job)
     if job.mode == "check":
         outcome: dict[str, Any] = {"ok": reason is None, "failure": reason}
     elif reason:
         raise DataError(reason)
     else:
-        outcome = compare(dataset, manifest, job)
+        outcome = compare_with_previous(dataset, manifest, job)
     job.monitor.raise_if_stopping()
     if job.mode != "dry-run":
         manifest.commit(job.output)
-    write(os.path.join(job.scratch, OUTCOME), json.dumps(outcome).encode())
+    job.leave_outcome(outcome)
     discard_spills(job)
 
 
-def _manifest(dataset: IndexedDataset, tallies: dict[str, Tally], settings: Settings) -> Manifest:
-    parts, first = dataset.parts, dataset.parts[0]
-    findings = sum((tally.findings for tally in tallies.values()), Counter(finding.code for finding in dataset.general))
-    candidates = [*dataset.general, *(example for tally in tallies.values() for example in tally.examples.values())]
-    examples = {finding.code: finding for finding in reversed(candidates)}
-    files = {name: file for part in parts for name, file in part.files.items()} | dict(dataset.rect.values())
-    twins = dict([dataset.twins_file] if dataset.twins_file else [])
-    splits = {
-        name: Split(
-            tally.listed - tally.rejected,
-            tally.boxes,
-            tally.backgrounds,
-            tally.rejected,
-            [part.index for part in parts if part.split == name],
-            dataset.rect[name][0],
-        )
-        for name, tally in tallies.items()
-    }
-    stored_settings = {
-        name: getattr(settings, name) for name in ("img_size", "resize", "batch_size", "stride", "pixels")
-    }
-    if settings.pixels == "jpeg":
-        stored_settings["jpeg_quality"] = settings.jpeg_quality
+def _manifest(dataset: IndexedDataset, tallies: dict[str, Tally], job: Job) -> Manifest:
+    facts = dataset.parts[0].facts
+    counts = Counter(finding.code for finding in dataset.findings)
+    examples = {finding.code: finding for finding in reversed(dataset.findings)}  # the first of each code
+    for tally in tallies.values():
+        counts += tally.findings
+        examples = tally.examples | examples
+    finding_files = [part.findings_file for part in dataset.parts]
+    if dataset.twins_file:
+        finding_files.append(dataset.twins_file.name)
     return Manifest(
-        stored_settings | {"kpt_shape": list(first.kpt_shape) if first.kpt_shape and first.kpt_shape[0] else None},
-        first.names,
-        splits,
-        dict(sorted(findings.items())),
-        {code: example._asdict() for code, example in sorted(examples.items())},
-        list(dict.fromkeys([*(part.findings for part in parts), *twins])),
-        dict(sorted((files | twins).items())),
-        [part.memo for part in parts],
+        settings=_stored_settings(job.settings, facts),
+        pixel_format=PixelFormat.for_bit_depth(job.settings.bit_depth),
+        names=facts.names or [],
+        task=facts.task,
+        flip_idx=facts.flip_idx if facts.keypoints else None,
+        category_ids=facts.category_ids,
+        recipe=Recipe([job.source] if job.source else [], job.settings.as_options(), job.custom_graph),
+        splits={name: _split(name, tally, dataset) for name, tally in tallies.items()},
+        findings=dict(sorted(counts.items())),
+        examples={code: example._asdict() for code, example in sorted(examples.items())},
+        finding_files=list(dict.fromkeys(finding_files)),  # parts with no findings share one file
+        files=_every_file(dataset),
+        memo=[part.memo for part in dataset.parts],
     )
+
+
+def _stored_settings(settings: Settings, facts: DatasetFacts) -> StoredSettings:
+    stored = {name: getattr(settings, name) for name in ("img_size", "resize", "batch_size", "stride", "pixels")}
+    stored["kpt_shape"] = facts.keypoints
+    stored["jpeg_quality"] = settings.jpeg_quality if settings.pixels == "jpeg" else None
+    return msgspec.convert(stored, StoredSettings)
+
+
+def _split(name: str, tally: Tally, dataset: IndexedDataset) -> Split:
+    parts = [part for part in dataset.parts if part.split == name]
+    return Split(
+        images=tally.listed - tally.rejected,
+        boxes=tally.boxes,
+        backgrounds=tally.backgrounds,
+        rejected=tally.rejected,
+        index=[part.index_file for part in parts],
+        rect=dataset.rect_files[name].name,
+        set_aside=[part.set_aside_file for part in parts if part.set_aside_file],
+    )
+
+
+def _every_file(dataset: IndexedDataset) -> dict[str, StoredFile]:
+    stored = dict(filter(None, [*dataset.rect_files.values(), dataset.twins_file]))
+    for part in dataset.parts:
+        stored |= part.files
+    return {name: stored[name] for name in sorted(stored)}

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from yoloprep.building.classes import ClassMap
+from yoloprep.building.instances import StatedInstances
 from yoloprep.building.job import Job
-from yoloprep.building.objects import Objects
 from yoloprep.building.parts import Part
+from yoloprep.support.ragged import starts_of
 
 
 class Candidate(NamedTuple):
@@ -16,14 +18,15 @@ class Candidate(NamedTuple):
     split: str
     path: str
     classes: np.ndarray  # negative for a class that is unknown or dropped
-    boxes_xyxy: np.ndarray  # as the label states them: not yet clipped, and in pixels for VOC, COCO and box lists
+    boxes_xyxy: np.ndarray  # as the label states them: not yet clipped, and in pixels for most formats but YOLO's
 
 
 def keep_samples(part: Part, job: Job, wanted: Callable[[Candidate], bool]) -> Part:
-    objects = Objects(part, job.settings)
-    starts = np.searchsorted(objects.rows, np.arange(len(part.samples) + 1))
-    kept = [
-        bool(wanted(Candidate(part.split, str(path), objects.classes[start:end], objects.boxes_xyxy[start:end])))
-        for path, start, end in zip(part.paths(), starts, starts[1:], strict=False)
-    ]
-    return part.with_samples(part.samples.filter(np.array(kept, bool)))
+    by_sample = part.column("labels.instances")
+    instances = StatedInstances(by_sample, ClassMap(part.facts.names, job.settings))
+    starts = starts_of(by_sample)
+    kept = np.zeros(len(part.samples), bool)
+    for row, path in enumerate(part.paths()):
+        own = slice(starts[row], starts[row + 1])
+        kept[row] = bool(wanted(Candidate(part.split, str(path), instances.classes[own], instances.boxes_xyxy[own])))
+    return part.with_samples(part.samples.filter(kept))

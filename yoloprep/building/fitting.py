@@ -5,81 +5,139 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from yoloprep.building.objects import Objects, box_texts
-from yoloprep.geometry.orientation import upright_boxes, upright_points
-from yoloprep.ragged import lists_of, starts_of
-from yoloprep.verify.boxes import repair_boxes
+from yoloprep.building.instances import JudgedLabels, StatedInstances, box_texts
+from yoloprep.building.parts import Part
+from yoloprep.geometry.masks import Mask
+from yoloprep.geometry.orientation import UPRIGHT, swaps_axes, upright_boxes, upright_pixels, upright_points
+from yoloprep.model.instances import MASK, joined_parts
+from yoloprep.support.ragged import lengths_of, lists_of, owners_from
+from yoloprep.verify.instances import repair_boxes
+
+
+class Frames(NamedTuple):
+    """How each sample's coordinates relate to its upright image."""
+
+    units_wh: np.ndarray  # they are parts of these
+    turns: np.ndarray  # the EXIF orientation that they still need
+    real_xyxy: np.ndarray  # the part of the image that is left, if its file was cut off
 
 
 class Fitted(NamedTuple):
-    """By object. All is normalised to the upright image."""
+    """The instances that are kept, normalised to the upright image."""
 
-    kept: np.ndarray
-    boxes_xyxy: np.ndarray
-    polygons: pa.Array
-    keypoints: pa.Array
+    counts: np.ndarray  # by sample
+    columns: dict[str, pa.Array]  # by instance, under the names that the index has for them
 
 
-def fit_labels(objects: Objects) -> Fitted:
-    """Adds its findings, and those of the images, to `objects`."""
-    part, rows = objects.part, objects.rows
-    objects.ledger.adopt("image.findings")
-    units_wh, turns = _frames(objects)
-    boxes_xyxy = upright_boxes(objects.boxes_xyxy / np.tile(units_wh, 2)[rows], turns[rows])
+class FittedLabels(NamedTuple):
+    instances: Fitted
+    crowds: Fitted
 
-    # What is left of an image that was cut off.
-    real_xyxy = np.tile([0.0, 0.0, 1.0, 1.0], (len(turns), 1))
-    real_xyxy[:, 3] = part.numbers("image.real_share", 1)
-    real_xyxy = upright_boxes(real_xyxy, part.numbers("image.orientation", 1))
 
-    considered = ~objects.rejected[rows] & (objects.classes >= 0)
-    repaired = repair_boxes(boxes_xyxy, real_xyxy[rows], rows, objects.classes)
-    for code, mask in repaired.faults.items():
-        faulty = np.flatnonzero(mask & considered)
-        if len(faulty):
+def fit_labels(labels: JudgedLabels) -> FittedLabels:
+    """Adds its findings, and those of the images, to the labels' ledger."""
+    ledger = labels.ledger
+    ledger.adopt("image.findings")
+    frames = _frames(labels)
+    instances = _fit(labels.instances, frames, ledger.rejected, report_to=labels)
+    crowds = _fit(StatedInstances(labels.part.column("labels.crowds"), labels.class_map), frames, ledger.rejected)
+
+    states_nothing = lengths_of(labels.part.column("labels.instances")) == 0
+    ledger.add("label-empty", np.flatnonzero(states_nothing & ~ledger.rejected & ~ledger.has("label-missing")))
+    return FittedLabels(instances, crowds)
+
+
+def _fit(
+    stated: StatedInstances, frames: Frames, rejected: np.ndarray, report_to: JudgedLabels | None = None
+) -> Fitted:
+    units_wh = frames.units_wh[stated.rows]
+    turns = frames.turns[stated.rows]
+    boxes_xyxy = upright_boxes(stated.boxes_xyxy / np.tile(units_wh, 2), turns)
+    repaired = repair_boxes(boxes_xyxy, frames.real_xyxy[stated.rows], stated.rows, stated.classes)
+    considered = ~rejected[stated.rows] & (stated.classes >= 0)
+    for code, has_fault in repaired.faults.items():
+        faulty = np.flatnonzero(has_fault & considered)
+        if report_to and len(faulty):
             after = box_texts(repaired.boxes_xyxy[faulty]) if code == "box-clipped" else None
-            objects.report(code, faulty, box_texts(boxes_xyxy[faulty]), after)
-    is_background = (np.bincount(rows, minlength=len(turns)) == 0) & ~objects.rejected
-    objects.ledger.add("label-empty", np.flatnonzero(is_background & ~objects.ledger.has("label-missing")))
-    return Fitted(
-        repaired.kept & considered,
-        repaired.boxes_xyxy,
-        _fit_points(objects.fields.field("polygon"), 2, units_wh[rows], turns[rows]),
-        _fit_points(objects.fields.field("keypoints"), 3, units_wh[rows], turns[rows]),
-    )
+            report_to.report(code, faulty, box_texts(boxes_xyxy[faulty]), after)
+
+    kept = repaired.kept & considered
+    polygons, polygon_parts = joined_parts(stated.field("parts").filter(kept))
+    columns = {
+        "classes": pa.array(stated.classes[kept]),
+        "boxes_xyxy": pa.FixedSizeListArray.from_arrays(repaired.boxes_xyxy[kept].ravel(), 4),
+        "polygons": _fit_points(polygons, 2, units_wh[kept], turns[kept]),
+        "polygon_parts": polygon_parts,
+        "oriented": stated.field("oriented").filter(kept),
+        "masks": _upright_masks(stated.field("mask").filter(kept), turns[kept]),
+        "keypoints": _fit_points(stated.field("keypoints").filter(kept), 3, units_wh[kept], turns[kept]),
+        "object_ids": stated.field("source_id").filter(kept),
+        "label_lines": stated.field("line").filter(kept),
+    }
+    return Fitted(np.bincount(stated.rows[kept], minlength=len(rejected)), columns)
 
 
-def _frames(objects: Objects) -> tuple[np.ndarray, np.ndarray]:
-    """By sample: the width and height that its coordinates are parts of, and the orientation that they need."""
-    part = objects.part
-    actual = np.column_stack([part.numbers("image.original_width", 1), part.numbers("image.original_height", 1)])
-    stated = np.column_stack([part.numbers("labels.stated_width"), part.numbers("labels.stated_height")])
-    units = np.where(objects.in_pixels[:, None], actual, 1.0)
-    orientations, turns = part.numbers("image.orientation", 1), np.ones(len(actual), np.int8)
-    has_objects = np.bincount(objects.rows, minlength=len(actual)) > 0
-    differs = (stated > 0).all(axis=1) & (stated != actual).any(axis=1)
-    for row in np.flatnonzero(differs & has_objects & ~objects.rejected & part.numbers("image.height").astype(bool)):
-        units[row] = stated[row]
-        if _same_shape(stated[row], actual[row]):
-            code = "label-rescaled"
-        elif orientations[row] >= 5 and _same_shape(stated[row], actual[row, ::-1]):
-            code, turns[row] = "label-rotated", orientations[row]
-        else:
-            code = "label-size-mismatch"
-        objects.ledger.add(
-            code, np.array([row]), ["{:g}x{:g}".format(*stated[row])], ["{:g}x{:g}".format(*actual[row])]
-        )
-    return units, turns
+def _frames(labels: JudgedLabels) -> Frames:
+    part = labels.part
+    actual_wh = np.column_stack([part.numbers("image.original_width", 1), part.numbers("image.original_height", 1)])
+    stated_wh = np.column_stack([part.numbers("labels.stated_width"), part.numbers("labels.stated_height")])
+    orientations = part.numbers("image.orientation", UPRIGHT)
+    units_wh = np.where(labels.in_pixels[:, None], actual_wh, 1.0)
+    turns = np.full(len(actual_wh), UPRIGHT, np.int8)
+
+    has_instances = lengths_of(part.column("labels.instances")) + lengths_of(part.column("labels.crowds")) > 0
+    is_stored = part.numbers("image.height") > 0
+    differs = (stated_wh > 0).all(axis=1) & (stated_wh != actual_wh).any(axis=1)
+    differs &= has_instances & is_stored & ~labels.ledger.rejected
+    is_rescaled = differs & _same_shape(stated_wh, actual_wh)
+    is_unturned = differs & ~is_rescaled & swaps_axes(orientations) & _same_shape(stated_wh, actual_wh[:, ::-1])
+    units_wh[differs] = stated_wh[differs]
+    turns[is_unturned] = orientations[is_unturned]
+
+    verdicts = {
+        "label-rescaled": is_rescaled,
+        "label-rotated": is_unturned,
+        "label-size-mismatch": differs & ~is_rescaled & ~is_unturned,
+    }
+    for code, applies in verdicts.items():
+        rows = np.flatnonzero(applies)
+        labels.ledger.add(code, rows, _size_texts(stated_wh[rows]), _size_texts(actual_wh[rows]))
+    return Frames(units_wh, turns, _real_parts(part, orientations))
 
 
-def _same_shape(first_wh: np.ndarray, second_wh: np.ndarray) -> bool:
+def _real_parts(part: Part, orientations: np.ndarray) -> np.ndarray:
+    """A file that is cut off loses its last rows, which may be any side of the upright image."""
+    in_file_xyxy = np.tile([0.0, 0.0, 1.0, 1.0], (len(orientations), 1))
+    in_file_xyxy[:, 3] = part.numbers("image.real_share", 1)
+    return upright_boxes(in_file_xyxy, orientations)
+
+
+@np.errstate(all="ignore")
+def _same_shape(first_wh: np.ndarray, second_wh: np.ndarray) -> np.ndarray:
     """Up to the rounding of a resize."""
-    return bool(abs(first_wh[0] * second_wh[1] / (first_wh[1] * second_wh[0]) - 1) <= 1.5 / min(*first_wh, *second_wh))
+    ratios = first_wh[:, 0] * second_wh[:, 1] / (first_wh[:, 1] * second_wh[:, 0])
+    shortest = np.minimum(first_wh, second_wh).min(axis=1)
+    return np.asarray(np.abs(ratios - 1) <= 1.5 / shortest)
+
+
+def _size_texts(sizes_wh: np.ndarray) -> list[str]:
+    return [f"{width:g}x{height:g}" for width, height in sizes_wh.tolist()]
 
 
 def _fit_points(lists: pa.Array, per_point: int, units_wh: np.ndarray, turns: np.ndarray) -> pa.Array:
-    lengths = np.diff(starts_of(lists))
+    lengths = lengths_of(lists)
     points = np.array(lists.flatten()).reshape(-1, per_point)
-    owners = np.repeat(np.arange(len(lists)), lengths // per_point)
+    owners = owners_from(lengths // per_point)
     points[:, :2] = upright_points(points[:, :2] / units_wh[owners], turns[owners])
     return lists_of(points.ravel(), lengths)
+
+
+def _upright_masks(masks: pa.Array, turns: np.ndarray) -> pa.Array:
+    if not (np.asarray(masks.is_valid()) & (turns != UPRIGHT)).any():
+        return masks
+    stated = [mask and Mask(**mask) for mask in masks.to_pylist()]
+    turned = [
+        Mask.of(upright_pixels(mask.pixels(), turn)) if mask and turn != UPRIGHT else mask
+        for mask, turn in zip(stated, turns.tolist(), strict=True)
+    ]
+    return pa.array(turned, MASK)

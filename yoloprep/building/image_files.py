@@ -10,7 +10,6 @@ from yoloprep.verify.admission import BYTES_PER_PIXEL, admitted
 from yoloprep.verify.decoders import size_in_header
 
 Result = TypeVar("Result")
-Content = bytes | Exception | None  # or the lasting reason why there is none
 
 HEADER_BYTES = 2**18
 LARGE_FILE_BYTES = 2**25  # such a file is not read until there is room for it
@@ -19,7 +18,7 @@ MAX_BYTES_AHEAD = 2**26
 
 
 def map_contents(
-    function: Callable[[Content], Result], paths: Sequence[str], sizes: Sequence[int], settings: Settings
+    function: Callable[[files.Content], Result], paths: Sequence[str], sizes: Sequence[int], settings: Settings
 ) -> Iterator[Result]:
     """`function` of each file's content, in order. `sizes` are the files' sizes when they were listed."""
     limit = _max_file_bytes(settings)

@@ -1,27 +1,31 @@
 """Writing a finished part: its index and its findings."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from yoloprep.building.fitting import Fitted, fit_labels
+from yoloprep.building.fitting import Fitted, FittedLabels, fit_labels
+from yoloprep.building.instances import JudgedLabels
 from yoloprep.building.job import Job
 from yoloprep.building.ledger import findings_table
-from yoloprep.building.memo import write_memo
-from yoloprep.building.objects import Objects
-from yoloprep.building.parts import Part
-from yoloprep.building.pixels import Stored
+from yoloprep.building.parts import Part, images_array
+from yoloprep.building.pixels import StoredShare
+from yoloprep.building.reuse.memo import write_memo
 from yoloprep.building.spill import restore
 from yoloprep.building.tally import Tally
-from yoloprep.cache.manifest import StoredFile
+from yoloprep.cache.manifest import MemoEntry, StoredFile
 from yoloprep.cache.shards import stored_shard
-from yoloprep.cache.tables import INDEX, write_table
+from yoloprep.cache.tables import CROWD, INDEX, SET_ASIDE, write_table
 from yoloprep.errors import CacheError
 from yoloprep.findings import Finding
-from yoloprep.insight.duplicates import Hashes
-from yoloprep.ragged import lists_of
+from yoloprep.model.facts import DatasetFacts
+from yoloprep.model.samples import KEY_FIELDS
+from yoloprep.support.ragged import lists_of
+from yoloprep.verify.duplicates import Hashes
+
+_CROWD_COLUMNS = ("classes", "boxes_xyxy", "polygons", "polygon_parts", "masks", "object_ids")  # as CROWD's fields
 
 
 @dataclass(frozen=True)
@@ -30,84 +34,93 @@ class IndexedPart:
 
     number: int
     split: str
-    names: list[str]
-    kpt_shape: tuple[int, int] | None
+    facts: DatasetFacts
+    dataset_findings: list[Finding]
     tally: Tally
-    general: list[Finding]
     original_hw: np.ndarray
     hashes: Hashes
-    index: str
-    findings: str
-    memo: dict[str, Any]
-    files: dict[str, StoredFile]
+    index_file: str
+    set_aside_file: str | None
+    findings_file: str
+    memo: MemoEntry
+    files: dict[str, StoredFile]  # all that it needs, shards included
     live_bytes: dict[str, int]  # by shard
     decoded: int
 
 
-def join_images(spilled: Part, shards: list[Stored], job: Job) -> Part:
-    part, rows = restore(spilled, job), [row for shard in shards for row in shard.rows]
-    # A cluster that loses a worker may list the source again, and must not mix up the two listings.
-    listed = part.column("path").to_pylist() if rows else []
-    same_files = all(
-        row < len(listed) and listed[row] == path
-        for shard in shards
-        for row, path in zip(shard.rows, shard.paths, strict=True)
-    )
-    if job.mode != "dry-run" and not (same_files and set(rows) == set(part.pending("image").tolist())):
-        raise CacheError("The source changed while a part of the job was being retried. Run it again.")
-    return part.filled("image", rows, [record for shard in shards for record in shard.records])
+def join_images(shares: Iterable[StoredShare], job: Job) -> Part:
+    """One part, from the scratch folder, with what became of its images."""
+    shares = list(shares)
+    part = restore(shares[0].part, job)
+    pending = part.pending("image")
+    images = [image for share in shares for image in share.images]
+    if job.mode != "dry-run":
+        # A cluster that loses a worker may list the source again, and must not mix up the two listings.
+        expected = zip(pending.tolist(), part.column("path").take(pending).to_pylist(), strict=True)
+        if {(image.row, image.path) for image in images} != set(expected):
+            raise CacheError("The source changed while a part of the job was being retried. Run it again.")
+    records = images_array(record for share in shares for record in share.records)
+    return replace(part.filled("image", [image.row for image in images], records), decoded=len(pending))
 
 
 def write_index(part: Part, job: Job) -> IndexedPart:
-    objects = Objects(part, job.settings)
-    fitted = fit_labels(objects)
-    index = _index_table(objects, fitted).filter(~objects.rejected)
-    index_name, index_file = write_table(job.output, f"index/{part.split}", index)
-    general = findings_table(part.findings, [None] * len(part.findings))
-    findings_name, findings_file = write_table(
-        job.output, "index/findings", pa.concat_tables([general, objects.ledger.table()])
-    )
+    labels = JudgedLabels(part, job.settings)
+    fitted = fit_labels(labels)
+    rejected = labels.ledger.rejected
+    every_sample = _index_table(part, fitted)
+    index = every_sample.filter(~rejected)
+    # The pixels of images with rejected labels stay: mending a label then writes none, and the report can show them.
+    set_aside = every_sample.select(SET_ASIDE.names).filter(rejected).drop_null()
+    findings = pa.concat_tables([findings_table(part.findings, [None] * len(part.findings)), labels.ledger.table()])
 
+    index_file = write_table(job.output, f"index/{part.split}", index)
+    set_aside_file = write_table(job.output, "index/set-aside", set_aside) if len(set_aside) else None
+    findings_file = write_table(job.output, "index/findings", findings)
     memo, memo_file = write_memo(job.output, part)
-    files = {index_name: index_file, findings_name: findings_file, memo["file"]: memo_file}
-
-    # Shards of images with rejected labels stay too: mending a label then writes no pixels.
-    live = part.column("image.length")
-    places = pa.table({"name": part.column("image.shard"), "size": part.column("image.shard_bytes"), "live": live})
-    shards = places.drop_null().group_by(["name", "size"], use_threads=False).aggregate([("live", "sum")]).to_pylist()
+    shard_files, live_bytes = _shards_in_use(part)
     return IndexedPart(
-        part.number,
-        part.split,
-        part.names or [],
-        part.kpt_shape,
-        Tally.of(objects, fitted.kept),
-        part.findings,
-        np.column_stack([index[side].fill_null(1) for side in ("original_height", "original_width")]),
-        Hashes.of(index),
-        index_name,
-        findings_name,
-        memo,
-        files | {shard["name"]: stored_shard(shard["name"], shard["size"]) for shard in shards},
-        {shard["name"]: shard["live_sum"] for shard in shards},
-        part.decoded,
+        number=part.number,
+        split=part.split,
+        facts=part.facts,
+        dataset_findings=part.findings,
+        tally=Tally.of(labels, fitted.instances.counts),
+        original_hw=np.column_stack([index[side].fill_null(1) for side in ("original_height", "original_width")]),
+        hashes=Hashes.of(index),
+        index_file=index_file.name,
+        set_aside_file=set_aside_file.name if set_aside_file else None,
+        findings_file=findings_file.name,
+        memo=memo,
+        files=dict(filter(None, [index_file, set_aside_file, findings_file, memo_file])) | shard_files,
+        live_bytes=live_bytes,
+        decoded=part.decoded,
     )
 
 
-def _index_table(objects: Objects, fitted: Fitted) -> pa.Table:
-    part, kept = objects.part, fitted.kept
-    counts = np.bincount(objects.rows[kept], minlength=len(part.samples))
-    by_object = {
-        "classes": objects.classes[kept],
-        "boxes_xyxy": pa.FixedSizeListArray.from_arrays(fitted.boxes_xyxy[kept].ravel(), 4),
-        "polygons": fitted.polygons.filter(kept),
-        "keypoints": fitted.keypoints.filter(kept),
-    }
-    columns = {name: lists_of(values, counts) for name, values in by_object.items()}
-    columns |= {
+def _index_table(part: Part, fitted: FittedLabels) -> pa.Table:
+    by_object = dict(fitted.instances.columns)
+    if part.facts.task == "obb":  # YOLO rows do not say so themselves
+        by_object["oriented"] = pa.repeat(True, len(by_object["oriented"]))
+    columns = {
         "split": pa.repeat(part.split, len(part.samples)),
         "path": part.paths(),
+        **{field.name: part.column(field.name) for field in KEY_FIELDS},
         "label_path": part.paths("label_path"),
+        "image_id": part.column("labels.image_id"),
+        **{name: lists_of(values, fitted.instances.counts) for name, values in by_object.items()},
+        "crowds": _crowds_column(fitted.crowds),
     }
-    return pa.table(
-        {name: columns[name] if name in columns else part.column(f"image.{name}") for name in INDEX.names}, INDEX
-    )
+    from_the_image = {name: part.column(f"image.{name}") for name in INDEX.names if name not in columns}
+    return pa.table(columns | from_the_image, INDEX)
+
+
+def _crowds_column(crowds: Fitted) -> pa.Array:
+    fields = [crowds.columns[name] for name in _CROWD_COLUMNS]
+    return lists_of(pa.StructArray.from_arrays(fields, fields=list(CROWD)), crowds.counts)
+
+
+def _shards_in_use(part: Part) -> tuple[dict[str, StoredFile], dict[str, int]]:
+    """Each shard's file, and how many of its bytes this part uses."""
+    places = pa.table({name: part.column(f"image.{name}") for name in ("shard", "shard_bytes", "length")}).drop_null()
+    totals = places.group_by(["shard", "shard_bytes"], use_threads=False).aggregate([("length", "sum")]).to_pylist()
+    stored = {each["shard"]: stored_shard(each["shard"], each["shard_bytes"]) for each in totals}
+    return stored, {each["shard"]: each["length_sum"] for each in totals}

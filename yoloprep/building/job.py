@@ -1,8 +1,7 @@
-"""One run of the pipeline, and the channel between its workers and whoever started it."""
+"""One run of the pipeline. A Job is pickled to every worker."""
 
 import contextlib
 import json
-import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -10,56 +9,33 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal, TypeVar
 
+from yoloprep.building.monitor import Monitor
 from yoloprep.errors import UsageError, YoloprepError, explained
 from yoloprep.settings import Settings
 from yoloprep.storage import files
 
-OUTCOME, FAILURE = "outcome.json", "failure.json"
+OUTCOME = "outcome.json"
+FAILURE = "failure.json"
 
-
-class Cancelled(Exception):
-    """The run is ending for a reason that is reported elsewhere."""
-
-
-class Monitor:
-    """Hears from the workers that share the caller's process. Beam's own metrics arrive only at the end."""
-
-    def __init__(self, listened_to: bool = True) -> None:
-        self.listened_to = listened_to
-        self.stopping = threading.Event()
-        self.shared: dict[object, Any] = {}
-        self.failure: BaseException | None = None
-
-    def expect(self, stage: str, count: int) -> None:
-        """`count` more items await this stage."""
-
-    def advance(self, stage: str, count: int = 1) -> None:
-        """`count` more items have passed this stage."""
-
-    def say(self, message: str) -> None:
-        """Something to tell the user now."""
-
-    def warn(self, message: str) -> None:
-        """Something that the user must not miss."""
-        logging.getLogger("yoloprep").warning(message)
-
-    def stop(self, failure: BaseException) -> None:
-        self.failure = self.failure or failure
-        self.stopping.set()
-
-    def raise_if_stopping(self) -> None:
-        if self.stopping.is_set():
-            raise Cancelled("cancelled")
-
-
-MONITORS: dict[str, Monitor] = {}  # by run
-_SHARING = threading.Lock()
 Shared = TypeVar("Shared")
 
 
+@dataclass
+class _InThisProcess:
+    """What a run has in one process, and cannot pickle."""
+
+    monitor: Monitor = field(default_factory=Monitor)
+    shared: dict[object, Any] = field(default_factory=dict)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+_STARTED_HERE: dict[str, _InThisProcess] = {}  # by run
+
+
 @lru_cache(1)
-def _unheard(_run_id: str) -> Monitor:
-    return Monitor(listened_to=False)
+def _started_elsewhere(_run_id: str) -> _InThisProcess:
+    """A cluster's worker keeps the latest run's."""
+    return _InThisProcess()
 
 
 @dataclass(frozen=True)
@@ -71,16 +47,40 @@ class Job:
     workers: int
     mode: Literal["build", "check", "dry-run"] = "build"
     force: bool = False
+    custom_graph: bool = False
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
     def output(self) -> str:
+        """Where the tables go."""
         return self.cache if self.mode == "build" else self.scratch
 
     @property
     def monitor(self) -> Monitor:
         """On a remote worker, one that nobody listens to."""
-        return MONITORS.get(self.run_id) or _unheard(self.run_id)
+        return self._here.monitor
+
+    @property
+    def _here(self) -> _InThisProcess:
+        return _STARTED_HERE.get(self.run_id) or _started_elsewhere(self.run_id)
+
+    @contextlib.contextmanager
+    def monitored_by(self, monitor: Monitor) -> Iterator[None]:
+        """While the job runs on this process's threads."""
+        _STARTED_HERE[self.run_id] = _InThisProcess(monitor)
+        try:
+            yield
+        finally:
+            del _STARTED_HERE[self.run_id]
+
+    def shared(self, make: Callable[["Job"], Shared]) -> Shared:
+        """`make(self)`, once for all of this process's threads."""
+        here = self._here
+        with here.lock:
+            if make not in here.shared:
+                here.shared[make] = make(self)
+            made: Shared = here.shared[make]
+            return made
 
     @contextlib.contextmanager
     def reporting_failure(self) -> Iterator[None]:
@@ -89,23 +89,28 @@ class Job:
             with explained():
                 yield
         except Exception as error:
-            if self.monitor.listened_to:
+            if self.run_id in _STARTED_HERE:
                 self.monitor.stop(error)
             elif isinstance(error, YoloprepError):
+                failure = {"message": str(error), "is_usage": isinstance(error, UsageError)}
                 with contextlib.suppress(Exception):
-                    files.put(f"{self.scratch}/{FAILURE}", json.dumps([str(error), error.exit_code]).encode())
+                    files.write_atomic(f"{self.scratch}/{FAILURE}", json.dumps(failure).encode())
             raise
 
     def reported_failure(self) -> YoloprepError | None:
         with contextlib.suppress(OSError, YoloprepError):
-            message, exit_code = json.loads(files.read(f"{self.scratch}/{FAILURE}"))
-            return UsageError(message) if exit_code == UsageError.exit_code else YoloprepError(message)
+            failure = json.loads(files.read(f"{self.scratch}/{FAILURE}"))
+            return (UsageError if failure["is_usage"] else YoloprepError)(failure["message"])
         return None
 
-    def shared(self, make: Callable[["Job"], Shared]) -> Shared:
-        """`make(self)`, once for all of this process's threads."""
-        with _SHARING:
-            if make not in self.monitor.shared:
-                self.monitor.shared[make] = make(self)
-            made: Shared = self.monitor.shared[make]
-            return made
+    def leave_outcome(self, outcome: dict[str, Any]) -> None:
+        """For whoever started the run."""
+        files.write_if_changed(f"{self.scratch}/{OUTCOME}", json.dumps(outcome).encode())
+
+    def outcome(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads(files.read(f"{self.scratch}/{OUTCOME}")))
+        except FileNotFoundError:
+            raise YoloprepError(
+                f"The job ended without a commit. Check that it was not cancelled, and that workers see {self.cache}."
+            ) from None

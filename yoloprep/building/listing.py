@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterator
-from typing import Any
 
 import pyarrow as pa
 
 from yoloprep.building.job import Job
-from yoloprep.building.parts import SAMPLES, Part
+from yoloprep.building.parts import SAMPLES, ImageRecord, Part, images_array
+from yoloprep.findings import Finding
+from yoloprep.model.labels import Labels, finding_rows, labels_array
+from yoloprep.model.samples import KEY_FIELDS
 from yoloprep.sources.dataset import Reference
 from yoloprep.sources.opening import open_dataset
 from yoloprep.storage.tree import FileTree, make_stamp
@@ -24,31 +26,40 @@ def list_samples(job: Job) -> Iterator[Part]:
     for split, references in dataset.splits.items():
         for start in range(0, len(references), PART_ROWS):
             job.monitor.raise_if_stopping()
-            rows = pa.array((_row(tree, each) for each in references[start : start + PART_ROWS]), pa.struct(SAMPLES))
-            findings = [] if number else dataset.findings
-            yield Part(split, number, pa.Table.from_struct_array(rows), dataset.names, dataset.kpt_shape, findings)
+            own = references[start : start + PART_ROWS]
+            findings = dataset.findings if number == 0 else []
+            part = Part(split, number, _samples_table(tree, own), dataset.facts, findings)
+            yield _with_missing_images_settled(part, own)
             number += 1
 
 
-def _missing(reference: Reference) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The `labels` and `image` of an image that is not there."""
-    return {"objects": [], "findings": []}, {"findings": [{"code": "image-missing", "before": reference.places_tried}]}
-
-
-def _row(tree: FileTree, reference: Reference) -> tuple[Any, ...]:
+def _samples_table(tree: FileTree, references: list[Reference]) -> pa.Table:
     """Stamps are taken before the files are read: a file that changes in between then looks changed next time."""
-    stat = tree.stat(reference.image)
+    stats = [tree.stat(each.image) for each in references]
+    columns = {
+        "path": [os.fsencode(each.image) for each in references],
+        **{field.name: [getattr(each, field.name) for each in references] for field in KEY_FIELDS},
+        "file_bytes": [stat and stat.size for stat in stats],
+        "stamp": [stat and stat.stamp for stat in stats],
+        "label_path": [each.label and os.fsencode(each.label) for each in references],
+        "label_stamp": [_label_stamp(tree, each) for each in references],
+        "label_format": [each.label_format for each in references],
+        "label_data": [each.label_data for each in references],
+    }
+    arrays = [columns[field.name] if field.name in columns else pa.nulls(len(stats), field.type) for field in SAMPLES]
+    return pa.table(arrays, schema=SAMPLES)
+
+
+def _label_stamp(tree: FileTree, reference: Reference) -> int | None:
     if reference.label_data is not None:
-        label_stamp: int | None = make_stamp(reference.label_data)
-    else:
-        label_stat = tree.stat(reference.label) if reference.label else None
-        label_stamp = label_stat.stamp if label_stat else None
-    return (
-        os.fsencode(reference.image),
-        *(stat or (None, None)),
-        reference.label and os.fsencode(reference.label),
-        label_stamp,
-        reference.label_format,
-        reference.label_data,
-        *((None, None) if stat else _missing(reference)),
-    )
+        return make_stamp(reference.label_data)
+    stat = tree.stat(reference.label) if reference.label else None
+    return stat.stamp if stat else None
+
+
+def _with_missing_images_settled(part: Part, references: list[Reference]) -> Part:
+    """Nothing needs to be read for an image that is not there."""
+    rows = part.pending("file_bytes")
+    findings = [Finding("image-missing", references[row].places_tried) for row in rows]
+    images = images_array(ImageRecord(finding_rows([finding])) for finding in findings)
+    return part.filled("image", rows, images).filled("labels", rows, labels_array([Labels()] * len(rows)))

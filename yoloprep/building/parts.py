@@ -1,39 +1,49 @@
-"""What flows through the pipeline: a split's samples in parts, each an Arrow table with a row per image."""
+"""What flows through the pipeline: a split's samples in parts, each an Arrow table with a row for each sample."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
 from yoloprep.findings import Finding
-from yoloprep.verify.labels import OBJECT
+from yoloprep.model.facts import DatasetFacts
+from yoloprep.model.labels import FINDING, LABELS
+from yoloprep.model.samples import KEY_FIELDS
 
 Item = TypeVar("Item")
 
-_FINDINGS = pa.list_(
-    pa.struct([("code", pa.string()), ("before", pa.string()), ("after", pa.string()), ("line", pa.int64())])
-)
 
-# As verify.labels.Labels, and the checksum of the bytes. It follows from those bytes and `kpt_shape` alone.
-LABELS = pa.struct(
-    [
-        ("objects", pa.list_(OBJECT)),
-        ("findings", _FINDINGS),
-        ("in_pixels", pa.bool_()),
-        ("stated_width", pa.float64()),
-        ("stated_height", pa.float64()),
-        ("fingerprint", pa.string()),
-    ]
-)
+class ImageRecord(msgspec.Struct, array_like=True):
+    """What verifying an image gave. A rejected image has no size and no shard."""
 
-# It follows from the image file's bytes and the settings that it names. `shard` is null for a rejected image.
+    findings: list[Any]  # as rows of model.labels.FINDING
+    fingerprint: str | None = None  # of the file's bytes
+    file_bytes: int | None = None
+    reuse_key: str | None = None  # see reuse/keys.py
+    original_height: int | None = None
+    original_width: int | None = None
+    height: int | None = None
+    width: int | None = None
+    orientation: int | None = None
+    real_share: float | None = None
+    perceptual_hash: bytes | None = None
+    mean_rgb: list[int] | None = None
+    shard: str | None = None
+    shard_bytes: int | None = None
+    offset: int | None = None
+    length: int | None = None
+
+
+# The same, as Arrow holds it.
 IMAGE = pa.struct(
     [
+        ("findings", pa.list_(FINDING)),
         ("fingerprint", pa.string()),
         ("file_bytes", pa.int64()),
-        ("findings", _FINDINGS),
+        ("reuse_key", pa.string()),
         *((side, pa.int32()) for side in ("original_height", "original_width", "height", "width")),
         ("orientation", pa.int8()),
         ("real_share", pa.float64()),
@@ -43,13 +53,6 @@ IMAGE = pa.struct(
         ("shard_bytes", pa.int64()),
         ("offset", pa.int64()),
         ("length", pa.int64()),
-        ("encoded", pa.bool_()),
-        ("jpeg_quality", pa.int8()),  # null if the file's own bytes were kept
-        ("img_size", pa.int32()),
-        ("by_area", pa.bool_()),
-        ("deep", pa.bool_()),
-        ("bit_depth", pa.int8()),
-        ("rejected_under", pa.string()),
     ]
 )
 
@@ -57,67 +60,63 @@ IMAGE = pa.struct(
 SAMPLES = pa.schema(
     [
         ("path", pa.binary()),
+        *KEY_FIELDS,
         ("file_bytes", pa.int64()),
         ("stamp", pa.uint64()),
         ("label_path", pa.binary()),
         ("label_stamp", pa.uint64()),
         ("label_format", pa.string()),
         ("label_data", pa.binary()),  # the image's share of a file that labels many images
+        ("label_fingerprint", pa.string()),  # of the bytes that were parsed
+        ("label_reuse_key", pa.string()),
         ("labels", LABELS),
         ("image", IMAGE),
     ]
 )
 
 
-class PendingImage(NamedTuple):
-    part: int
-    row: int
-    path: bytes
-    file_bytes: int
+def images_array(records: Iterable[ImageRecord]) -> pa.StructArray:
+    return pa.array([msgspec.structs.astuple(record) for record in records], IMAGE)
 
 
 @dataclass(frozen=True)
 class Part:
     split: str
     number: int  # parts are numbered through the whole dataset, in order
-    samples: pa.Table
-    names: list[str] | None  # None while the labels have yet to tell
-    kpt_shape: tuple[int, int] | None
-    findings: list[Finding]  # about the dataset rather than a sample
+    samples: pa.Table  # as SAMPLES, sorted by path
+    facts: DatasetFacts
+    findings: list[Finding]  # about the dataset rather than a sample; the first part has them all
     decoded: int = 0  # how many of its images could not be recalled
-    spilled: str = ""  # where its samples are, while `samples` is None
 
     def column(self, name: str) -> pa.Array:
         """A column, or with a dot a field of one, such as `image.shard`."""
-        column, *nested = name.split(".")
+        column, _, field = name.partition(".")
         array = self.samples[column].combine_chunks()
-        return array.flatten()[array.type.get_field_index(nested[0])] if nested else array
+        return array.flatten()[array.type.get_field_index(field)] if field else array
 
     def numbers(self, name: str, missing: float = 0) -> np.ndarray:
         column = self.column(name)
         return np.asarray(column.fill_null(pa.scalar(missing).cast(column.type)))
 
-    def span(self) -> tuple[str, str]:
-        """Its first and last path, in hexadecimal. Samples are sorted by path, so no other can be in it."""
-        paths = self.samples["path"]
-        return (paths[0].as_py().hex(), paths[-1].as_py().hex()) if len(paths) else ("", "")
-
     def paths(self, name: str = "path") -> list[str | None]:
+        """As text."""
         return [path and path.decode(errors="backslashreplace") for path in self.column(name).to_pylist()]
 
-    def pending(self, name: str) -> np.ndarray:
-        """The rows where the column is null."""
-        return np.flatnonzero(np.asarray(self.column(name).is_null()))
+    def is_pending(self, name: str) -> np.ndarray:
+        """For each sample, whether its `labels` or its `image` is yet to be verified."""
+        return np.asarray(self.samples[name].is_null())
 
-    def filled(self, name: str, rows: np.ndarray | Sequence[int], values: pa.Array | list[Any]) -> Self:
+    def pending(self, name: str) -> np.ndarray:
+        return np.flatnonzero(self.is_pending(name))
+
+    def filled(self, name: str, rows: np.ndarray | Sequence[int], values: pa.Array) -> Self:
         """A copy with `values` in those rows of the column."""
         if not len(rows):
             return self
         column = self.column(name)
         picks = np.arange(len(column))
         picks[rows] = len(column) + np.arange(len(rows))
-        merged = pa.concat_arrays([column, pa.array(values, column.type)]).take(picks)
-        return self.with_column(name, merged)
+        return self.with_column(name, pa.concat_arrays([column, values]).take(picks))
 
     def with_column(self, name: str, values: pa.Array) -> Self:
         return self.with_samples(self.samples.set_column(SAMPLES.get_field_index(name), name, values))
@@ -129,7 +128,3 @@ class Part:
 def in_order(items: Iterable[Item], number: Callable[[Item], int]) -> list[Item]:
     """One item for each part, though a runner may deliver it twice."""
     return sorted({number(item): item for item in items}.values(), key=number)
-
-
-def finding_rows(findings: list[Finding]) -> list[tuple[Any, ...]]:
-    return [finding[:4] for finding in findings]

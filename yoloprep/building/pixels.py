@@ -3,106 +3,112 @@
 import os
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import simplejpeg
 
-from yoloprep.building.image_files import Content, map_contents
+from yoloprep.building.image_files import map_contents
 from yoloprep.building.job import Job
-from yoloprep.building.memo import write_receipt
-from yoloprep.building.parts import IMAGE, PendingImage
-from yoloprep.cache.shards import ShardWriter
+from yoloprep.building.parts import ImageRecord, images_array, in_order
+from yoloprep.building.planning import PendingImage, ShardShare
+from yoloprep.building.reuse.keys import key_of, watched
+from yoloprep.building.reuse.memo import write_receipt
+from yoloprep.building.spill import SpilledPart
+from yoloprep.cache.shard_writer import ShardWriter
+from yoloprep.findings import Finding
+from yoloprep.model.labels import finding_rows
 from yoloprep.settings import Settings
 from yoloprep.storage import files
 from yoloprep.storage.entries import TooLarge
 from yoloprep.storage.write_behind import WriteBehind
-from yoloprep.verify.extra_formats import installed_formats
-from yoloprep.verify.images import verify_image
+from yoloprep.verify.images import VerifiedImage, verify_image
 from yoloprep.verify.jpeg import PHOTO_MEMORY
-from yoloprep.verify.perceptual import glance, looks_of
+from yoloprep.verify.perceptual import appearances_of, thumbnail
 
-LOOKS_AT_ONCE = 32
-Record = dict[str, Any]  # as parts.IMAGE
-
-
-class Stored(NamedTuple):
-    """One shard's images of one part."""
-
-    part: int
-    rows: list[int]
-    paths: list[bytes]
-    records: list[Record]
+THUMBNAILS_AT_ONCE = 32
 
 
-class Verified(NamedTuple):
-    record: Record
+class StoredShare(NamedTuple):
+    """What became of the images that one part sent to one shard."""
+
+    part: SpilledPart
+    images: list[PendingImage]
+    records: list[ImageRecord]
+
+
+class _Verified(NamedTuple):
+    record: ImageRecord
     data: bytes | memoryview | None = None  # what to store
-    glance: np.ndarray | None = None
+    thumbnail: np.ndarray | None = None
 
 
-def write_shard(images: Iterable[PendingImage], job: Job, behind: WriteBehind) -> list[Stored]:
+def write_shard(unordered: Iterable[ShardShare], job: Job, behind: WriteBehind) -> list[StoredShare]:
     """The shard and its receipt are there once `behind` has caught up."""
+    shares = in_order(unordered, lambda share: share.part.number)
     # In a fixed order that is not the source's, so that a retry writes the same file.
-    ordered = sorted(set(images), key=lambda image: hash((image.part, image.row)))
-    verified = _with_looks(_verify_each(ordered, job))
-    records = [each.record for each in verified] if job.mode == "check" else _store(verified, job, behind)
-    by_part: dict[int, Stored] = {}
-    for image, record in zip(ordered, records, strict=True):
-        stored = by_part.setdefault(image.part, Stored(image.part, [], [], []))
-        stored.rows.append(image.row)
-        stored.paths.append(image.path)
-        stored.records.append(record)
-    return list(by_part.values())
+    work = [(share.part.number, image) for share in shares for image in share.images]
+    work.sort(key=lambda item: hash((item[0], item[1].row)))
+
+    verified = _with_appearances(_verify_each([image for _, image in work], job))
+    is_stored = work and job.mode == "build"
+    records = _store(verified, job, behind) if is_stored else [each.record for each in verified]
+    stored = {share.part.number: StoredShare(share.part, [], []) for share in shares}
+    for (part_number, image), record in zip(work, records, strict=True):
+        stored[part_number].images.append(image)
+        stored[part_number].records.append(record)
+    return list(stored.values())
 
 
-def _store(verified: Iterator[Verified], job: Job, behind: WriteBehind) -> list[Record]:
-    records, stored = [], []
-    with ShardWriter(job.cache, job.settings.pixels, behind) as shard:
+def _store(verified: Iterator[_Verified], job: Job, behind: WriteBehind) -> list[ImageRecord]:
+    records = []
+    in_shard = []
+    with ShardWriter(job.cache, job.settings.pixels, behind) as writer:
         for record, data, _ in verified:
             records.append(record)
             if data is not None:
-                shard.add(data, record["fingerprint"])
-                stored.append(record)
-        if stored:
-            name, file, offsets = shard.finish()
-            for record, offset in zip(stored, offsets, strict=True):
-                record.update(shard=name, shard_bytes=file.size, offset=offset)
-            behind.do(partial(write_receipt, job.cache, name, pa.array(stored, IMAGE)))
+                writer.add(data, str(record.fingerprint))
+                in_shard.append(record)
+        if in_shard:
+            shard = writer.finish()
+            for record, offset in zip(in_shard, shard.offsets, strict=True):
+                record.shard = shard.name
+                record.shard_bytes = shard.stored.size
+                record.offset = offset
+            behind.do(partial(write_receipt, job.cache, shard.name, images_array(in_shard)))
     return records
 
 
-def _with_looks(verified: Iterator[Verified]) -> Iterator[Verified]:
-    """Completes the records some at a time, and all of them by its end."""
-    waiting: list[tuple[Record, np.ndarray]] = []
+def _with_appearances(verified: Iterator[_Verified]) -> Iterator[_Verified]:
+    """Completes the records some at a time, after they have passed, and all of them by its end."""
+    records: list[ImageRecord] = []
+    thumbnails: list[np.ndarray] = []
 
     def complete() -> None:
-        for (record, _), look in zip(waiting, looks_of([small for _, small in waiting]), strict=True):
-            record["perceptual_hash"], record["mean_rgb"] = look
-        waiting.clear()
+        for record, appearance in zip(records, appearances_of(thumbnails), strict=True):
+            record.perceptual_hash, record.mean_rgb = appearance
+        records.clear()
+        thumbnails.clear()
 
     for each in verified:
-        if each.glance is not None:
-            waiting.append((each.record, each.glance))
-        if len(waiting) == LOOKS_AT_ONCE:
+        if each.thumbnail is not None:
+            records.append(each.record)
+            thumbnails.append(each.thumbnail)
+        if len(records) == THUMBNAILS_AT_ONCE:
             complete()
         yield each
-    if waiting:
+    if records:
         complete()
 
 
-def limits_of(settings: Settings) -> str:
-    """All that a rejection can depend on, beside the file's bytes."""
-    return f"{settings.max_megapixels:g} {installed_formats()}"
-
-
-def _verify_each(images: list[PendingImage], job: Job) -> Iterator[Verified]:
+def _verify_each(images: list[PendingImage], job: Job) -> Iterator[_Verified]:
     monitor = job.monitor
 
-    def verify(content: Content) -> Verified:
+    def verify(content: files.Content) -> _Verified:
         monitor.raise_if_stopping()
-        return _verify(content, job.settings) if isinstance(content, bytes) else Verified(_unread(content))
+        if isinstance(content, bytes):
+            return _verify(content, job.settings)
+        return _Verified(ImageRecord(finding_rows([_why_unread(content)])))
 
     paths = [os.fsdecode(image.path) for image in images]
     try:
@@ -113,37 +119,31 @@ def _verify_each(images: list[PendingImage], job: Job) -> Iterator[Verified]:
         PHOTO_MEMORY.clear()
 
 
-def _unread(error: Any) -> Record:
+def _why_unread(error: object) -> Finding:
     if isinstance(error, TooLarge):
-        return {"findings": [{"code": "image-too-large", "before": error.size_text}]}
-    code = "image-missing" if isinstance(error, FileNotFoundError) else "image-unreadable"
-    return {"findings": [{"code": code, "before": error.strerror}]}
+        return Finding("image-too-large", error.size_text)
+    assert isinstance(error, OSError)
+    return Finding("image-missing" if isinstance(error, FileNotFoundError) else "image-unreadable", error.strerror)
 
 
-def _verify(data: bytes, settings: Settings) -> Verified:
+def _verify(data: bytes, all_settings: Settings) -> _Verified:
+    settings = watched(all_settings)
     image = verify_image(data, settings)
-    findings = [finding._asdict() for finding in image.findings]
-    record = {"fingerprint": files.checksum(data), "file_bytes": len(data), "findings": findings}
-    if image.pixels is None:
-        return Verified(record | {"rejected_under": limits_of(settings)})
+    stored = None if image.pixels is None else _as_stored(image, image.pixels, data, settings)
+    record = ImageRecord(finding_rows(image.findings), files.checksum(data), len(data), key_of(settings))
+    if image.pixels is None or stored is None:
+        return _Verified(record)
+    record.original_height, record.original_width = image.original_hw
+    record.height, record.width = image.pixels.shape[:2]
+    record.orientation = image.orientation
+    record.real_share = image.real_share
+    record.length = len(stored)
+    return _Verified(record, stored, thumbnail(image.pixels))
 
-    encoded = settings.pixels == "jpeg" and not image.is_its_jpeg
-    stored: bytes | memoryview = image.pixels.data.cast("B") if settings.pixels == "npy" else data
-    if encoded:
-        stored = simplejpeg.encode_jpeg(image.pixels, settings.jpeg_quality, colorsubsampling="444")
-    record |= {
-        "original_height": image.original_hw[0],
-        "original_width": image.original_hw[1],
-        "height": image.pixels.shape[0],
-        "width": image.pixels.shape[1],
-        "length": len(stored),
-        "orientation": image.orientation,
-        "real_share": image.real_share,
-        "img_size": settings.img_size,
-        "by_area": image.by_area,
-        "deep": image.deep,
-        "bit_depth": settings.bit_depth if image.deep else None,
-        "encoded": settings.pixels == "jpeg",
-        "jpeg_quality": settings.jpeg_quality if encoded else None,
-    }
-    return Verified(record, stored, glance(image.pixels))
+
+def _as_stored(image: VerifiedImage, pixels: np.ndarray, file: bytes, settings: Settings) -> bytes | memoryview:
+    if settings.pixels == "npy":
+        return pixels.data.cast("B")
+    if image.is_its_jpeg:
+        return file
+    return bytes(simplejpeg.encode_jpeg(pixels, settings.jpeg_quality, colorsubsampling="444"))

@@ -5,7 +5,6 @@ fetched again if it turns out to be needed. Its only locks are the kernel's.
 """
 
 import contextlib
-import fcntl
 import os
 import re
 from collections.abc import Iterator
@@ -13,21 +12,19 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
-from yoloprep.cache.integrity import Mismatch, checked_chunks
-from yoloprep.cache.locks import try_lock, unlocked_after
-from yoloprep.cache.manifest import Shard
-from yoloprep.cache.shards import read_stored
-from yoloprep.cache.tables import damaged
+from yoloprep.cache.damage import Invalid, damaged
+from yoloprep.cache.integrity import checked_chunks
+from yoloprep.cache.locks import LOCK
+from yoloprep.cache.shards import Shard, read_stored
 from yoloprep.errors import explained, naming
-from yoloprep.per_process import PerProcess
 from yoloprep.storage import files
+from yoloprep.storage.locks import try_lock, unlocked_after, wait_for_lock
+from yoloprep.support.per_process import PerProcess
 
-THREADS, ATTEMPTS = 4, 3
+THREADS = 4
+ATTEMPTS = 3
+PART_SUFFIX = ".part"
 _OURS = re.compile(r"[0-9a-f]{32}\.(npy|parquet)(\.part)?")
-
-
-def user_cache_folder(name: str) -> str:
-    return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "yoloprep", name)
 
 
 @dataclass
@@ -38,7 +35,8 @@ class _Background:
 
 class Downloads:
     def __init__(self, folder: str, budget: int) -> None:
-        self._folder, self._budget = folder, budget
+        self._folder = folder
+        self._budget = budget
         self._background = PerProcess(_Background)
 
     def read(self, shard: Shard, offset: int, length: int) -> bytes:
@@ -65,35 +63,38 @@ class Downloads:
         return os.path.join(self._folder, os.path.basename(shard.name))
 
     def _fetch(self, shard: Shard) -> None:
+        """Download the shard, or wait while another thread or process does."""
         copy = self._copy_of(shard)
-        with explained(), naming(self._folder):
+        with explained(), naming(self._folder), contextlib.ExitStack() as stack:
             os.makedirs(self._folder, exist_ok=True)
             with self._folder_locked():
                 if os.path.exists(copy):
                     return
-                part = open(os.open(copy + ".part", os.O_RDWR | os.O_CREAT, 0o600), "r+b")  # noqa: SIM115
-                if ours := try_lock(part):
-                    self._make_room(shard.stored.size - os.fstat(part.fileno()).st_size)
+                descriptor = os.open(copy + PART_SUFFIX, os.O_RDWR | os.O_CREAT, 0o600)
+                part = stack.enter_context(unlocked_after(open(descriptor, "r+b")))  # noqa: SIM115
+                is_ours = try_lock(part)
+                if is_ours:
+                    self._make_room(shard.stored.size - os.fstat(descriptor).st_size)
                     part.truncate(shard.stored.size)  # so that the others count it
-            with unlocked_after(part):
-                if ours:
-                    _download(shard, part)
-                    with self._folder_locked():
-                        os.replace(copy + ".part", copy)
-                else:
-                    fcntl.flock(part, fcntl.LOCK_SH)  # until the other has finished, failed or died
+            if not is_ours:
+                wait_for_lock(part, shared=True)  # until the other has finished, failed or died
+                return
+            _download(shard, part)
+            with self._folder_locked():
+                os.replace(copy + PART_SUFFIX, copy)
 
     @contextlib.contextmanager
     def _folder_locked(self) -> Iterator[None]:
-        with unlocked_after(open(os.path.join(self._folder, "yoloprep.lock"), "ab")) as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with unlocked_after(open(os.path.join(self._folder, LOCK), "ab")) as lock:
+            wait_for_lock(lock)
             yield
 
     def _make_room(self, wanted: int) -> None:
+        """Abandoned downloads always go. Then whole shards go, the least recently used first."""
         found = {name: entry for name, entry in files.entries(self._folder).items() if _OURS.fullmatch(name)}
         excess = sum(entry.size for entry in found.values()) + wanted - self._budget
-        for name in sorted(found, key=lambda name: (not name.endswith(".part"), found[name].mtime_ns)):
-            if excess <= 0 and not name.endswith(".part"):
+        for name in sorted(found, key=lambda name: (not name.endswith(PART_SUFFIX), found[name].mtime_ns)):
+            if excess <= 0 and not name.endswith(PART_SUFFIX):
                 break
             with unlocked_after(open(os.path.join(self._folder, name), "r+b")) as file:
                 if try_lock(file):  # so it is not a download in progress
@@ -102,12 +103,13 @@ class Downloads:
 
 
 def _download(shard: Shard, part: BinaryIO) -> None:
-    for attempts_left in reversed(range(ATTEMPTS)):
+    for attempt in range(1, ATTEMPTS + 1):
         part.seek(0)
         try:
-            part.writelines(checked_chunks(*shard))
-            part.flush()
-            return os.fsync(part.fileno())
-        except Mismatch as error:
-            if not attempts_left:
+            part.writelines(checked_chunks(shard.cache, shard.name, shard.stored))
+            break
+        except Invalid as error:
+            if attempt == ATTEMPTS:
                 raise damaged(shard.cache, shard.name, f"{error}. Run yoloprep verify") from None
+    part.flush()
+    os.fsync(part.fileno())

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -10,59 +9,84 @@ from typing import Any
 
 import xxhash
 
+from yoloprep.cache.damage import Invalid
 from yoloprep.cache.inventory import DAMAGED_SUFFIX, our_files
 from yoloprep.cache.locks import HeldVersion
-from yoloprep.cache.manifest import StoredFile
+from yoloprep.cache.manifest import MANIFEST, StoredFile, is_as_committed
 from yoloprep.cache.shards import header_bytes, npy_header
-from yoloprep.cores import usable_cores
-from yoloprep.errors import StorageError
+from yoloprep.errors import StorageError, explained
 from yoloprep.storage import files
+from yoloprep.support.keywords import public
+from yoloprep.support.machine import usable_cores
 
 CHUNK_BYTES = 2**25
 
 
-class Mismatch(Exception):
-    pass
-
-
+@public()
 def verify_cache(cache: str | os.PathLike[str]) -> dict[str, Any]:
-    """Read every file. `damaged` says what is wrong with each that fails; the next build then makes those again."""
-    held = HeldVersion(files.absolute(cache))
-    stored = held.manifest.files
-    with ThreadPoolExecutor(usable_cores()) as threads:
-        faults = dict(zip(stored, threads.map(partial(fault_of, held.cache), stored, stored.values()), strict=True))
-    present = our_files(held.cache)
-    for name, fault in faults.items():
-        mark = name + DAMAGED_SUFFIX
-        if name.startswith("shards/") and bool(fault) != (mark in present):  # tables are checked whenever they are read
-            with contextlib.suppress(OSError, StorageError):  # a read-only copy can be verified too
-                files.put(f"{held.cache}/{mark}", b"") if fault else files.remove(f"{held.cache}/{mark}")
-    damaged = {name: fault for name, fault in faults.items() if fault}
-    return {"files": len(stored), "bytes": sum(file.size for file in stored.values()), "damaged": damaged}
+    """Read every file of a cache, and compare it with its checksum. The next build makes the damaged ones again.
+
+    Args:
+        cache: A folder, or a gs:// or s3:// URL.
+
+    Returns:
+        The number of `files`, their `bytes`, and `damaged`: what is wrong with each file that fails, by its name.
+
+    Example:
+        >>> assert not yoloprep.verify_cache("cache")["damaged"]
+    """
+    with explained():
+        version = HeldVersion(files.absolute(cache))
+        stored = version.manifest.files
+        with ThreadPoolExecutor(usable_cores()) as threads:
+            faults = threads.map(partial(fault_of, version.cache), stored, stored.values())
+            damaged = {name: fault for name, fault in zip(stored, faults, strict=True) if fault}
+        _mark_damaged_shards(version, damaged)
+        if not is_as_committed(version.cache):
+            damaged[MANIFEST] = "its checksum is wrong"
+    return {"files": len(stored), "bytes": version.manifest.total_bytes, "damaged": damaged}
+
+
+def _mark_damaged_shards(version: HeldVersion, damaged: dict[str, str]) -> None:
+    """A build does not read the shards that it reuses, so it must be told. Tables are checked as they are read."""
+    present = our_files(version.cache)
+    for shard in (name for name in version.manifest.files if name.startswith("shards/")):
+        mark = shard + DAMAGED_SUFFIX
+        with contextlib.suppress(OSError, StorageError):  # a read-only copy can be verified too
+            if shard in damaged and mark not in present:
+                files.write_atomic(f"{version.cache}/{mark}", b"")
+            elif shard not in damaged and mark in present:
+                files.remove(f"{version.cache}/{mark}")
 
 
 def checked_chunks(cache: str, name: str, stored: StoredFile) -> Iterator[bytes]:
-    """The file's bytes. Raises Mismatch, at the latest after the last of them, if they are not what was stored."""
-    path, skipped, digest = os.path.join(cache, name), header_bytes(name), xxhash.xxh3_128()
-    if (size := files.size_of(path)) != stored.size:
-        raise Mismatch(size_fault(size, stored))
+    """The file's bytes. Raises Invalid, at the latest after the last of them, if they are not what was stored."""
+    path = os.path.join(cache, name)
+    require_size(files.size_of(path), stored)
+    header = header_bytes(name)
+    digest = xxhash.xxh3_128()
     for start in range(0, stored.size, CHUNK_BYTES):
         chunk = files.read_range(path, start, CHUNK_BYTES)
-        if start == 0 and skipped and chunk[:skipped] != npy_header(stored.size - skipped):
-            raise Mismatch("its header is wrong")
-        digest.update(memoryview(chunk)[0 if start else skipped :])
+        skipped = header if start == 0 else 0
+        if skipped and chunk[:skipped] != npy_header(stored.size - skipped):
+            raise Invalid("its header is wrong")
+        digest.update(memoryview(chunk)[skipped:])
         yield chunk
     if digest.hexdigest() != stored.checksum:
-        raise Mismatch("its checksum is wrong")
+        raise Invalid("its checksum is wrong")
 
 
-def size_fault(size: int | None, stored: StoredFile) -> str:
-    return "it is missing" if size is None else f"it has {size:,} bytes instead of {stored.size:,}"
+def require_size(size: int | None, stored: StoredFile) -> None:
+    if size is None:
+        raise Invalid("it is missing")
+    if size != stored.size:
+        raise Invalid(f"it has {size:,} bytes instead of {stored.size:,}")
 
 
 def fault_of(cache: str, name: str, stored: StoredFile) -> str | None:
     try:
-        deque(checked_chunks(cache, name, stored), maxlen=0)
-    except (Mismatch, OSError) as error:
+        for _ in checked_chunks(cache, name, stored):
+            pass
+    except (Invalid, OSError) as error:
         return str(error)
     return None

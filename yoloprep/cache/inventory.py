@@ -46,9 +46,11 @@ def needed_by(manifest: Manifest) -> set[str]:
 
 def remove_temporary_files(cache: str) -> None:
     """What a killed writer left. No reader holds these, so the next writer may delete them."""
-    doomed = [f"{cache}/{name}" for name in our_files(cache) if name.endswith(TEMPORARY_SUFFIX)]
-    runs = [f"{cache}/{SCRATCH}/{run}" for run in files.entries(f"{cache}/{SCRATCH}") if re.fullmatch(_HASH, run)]
-    list(files.overlapped(files.remove, [*doomed, *(f"{run}/{name}" for run in runs for name in files.entries(run))]))
-    for folder in () if files.is_remote(cache) else (*runs, f"{cache}/{SCRATCH}"):
-        with contextlib.suppress(OSError):
-            os.rmdir(folder)
+    files.remove_each(f"{cache}/{name}" for name in our_files(cache) if name.endswith(TEMPORARY_SUFFIX))
+    scratch = f"{cache}/{SCRATCH}"
+    runs = [f"{scratch}/{run}" for run in files.entries(scratch) if re.fullmatch(_HASH, run)]
+    files.remove_each(f"{run}/{name}" for run in runs for name in files.entries(run))
+    if not files.is_remote(cache):
+        for folder in (*runs, scratch):
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)

@@ -10,21 +10,23 @@ from yoloprep.errors import StorageError
 from yoloprep.storage import files
 
 LEASES = "leases"
-RENEWAL_SECONDS, EXPIRY_SECONDS = 3.0, 20.0
+RENEWAL_SECONDS = 3.0
+EXPIRY_SECONDS = 20.0
 
 
 @contextlib.contextmanager
 def lease(cache: str) -> Iterator[bool]:
     """Whether we are alone. What a crashed writer left is waited out. Only the bucket's clock counts."""
-    name, done = uuid.uuid4().hex, threading.Event()
+    name = uuid.uuid4().hex
+    done = threading.Event()
     path = f"{cache}/{LEASES}/{name}"
 
     def renew() -> None:
         while not done.wait(RENEWAL_SECONDS):
             with contextlib.suppress(StorageError):
-                files.put(path, b"")
+                files.write_atomic(path, b"")
 
-    files.put(path, b"")
+    files.write_atomic(path, b"")
     renewer = threading.Thread(target=renew, name="yoloprep-lease", daemon=True)
     renewer.start()
     try:
@@ -37,6 +39,7 @@ def lease(cache: str) -> Iterator[bool]:
 
 
 def _outlasts_others(folder: str, own: str) -> bool:
+    """A lease that is renewed while we watch has a live writer. One that is not is deleted when it expires."""
     first_seen: dict[str, int] = {}
     while True:
         times = {name: entry.mtime_ns for name, entry in files.entries(folder).items() if len(name) == len(own)}

@@ -7,19 +7,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from yoloprep.cache.catalog import Catalog, read_index
+from yoloprep.cache.catalog import COLUMNS, Catalog
+from yoloprep.cache.damage import blaming
+from yoloprep.cache.integrity import require_size
 from yoloprep.cache.locks import HeldVersion
+from yoloprep.cache.reading import read_index
+from yoloprep.cache.shards import Shard
 from yoloprep.errors import DataError, UsageError
 from yoloprep.geometry.sizes import aspect_ratios, rect_order
 from yoloprep.storage import files
+from yoloprep.support.keywords import suggestion
 
 Caches = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Classes = int | str | Sequence[int | str]
 
 
 def open_versions(caches: Caches) -> list[HeldVersion]:
-    versions = [
-        HeldVersion(files.absolute(each)) for each in ([caches] if isinstance(caches, str | os.PathLike) else caches)
-    ]
+    paths = [caches] if isinstance(caches, str | os.PathLike) else caches
+    versions = [HeldVersion(files.absolute(path)) for path in paths]
     if not versions:
         raise UsageError("Give at least one cache.")
     for other in versions[1:]:
@@ -35,36 +40,57 @@ def select(versions: list[HeldVersion], split: str, fraction: float, seed: int, 
     """The images of the split, or a seeded share of them; by aspect ratio for `rect`."""
     if not 0 < fraction <= 1:
         raise UsageError(f"fraction must be over 0 and at most 1, not {fraction!r}.")
-    tables = []
-    for number, version in enumerate(versions):
-        table = read_index(version.cache, version.manifest, split)
-        shards = pc.binary_join_element_wise(str(number), table["shard"], ":")
-        tables.append(table.set_column(table.schema.get_field_index("shard"), "shard", shards))
-    index = pa.concat_tables(tables)
+    index = pa.concat_tables(_numbered_index(version, number, split) for number, version in enumerate(versions))
     if not len(index):
         raise DataError(f"No image of {split} is usable. See why with: yoloprep info {versions[0].cache}")
     if fraction < 1:
-        chosen = np.random.default_rng(seed).permutation(len(index))[: max(round(fraction * len(index)), 1)]
-        index = index.take(np.sort(chosen))
+        count = max(round(fraction * len(index)), 1)
+        index = index.take(np.sort(np.random.default_rng(seed).permutation(len(index))[:count]))
     if rect:
-        index = index.take(
-            rect_order(aspect_ratios(np.column_stack([index["original_height"], index["original_width"]])))
-        )
+        original_hw = np.column_stack([index["original_height"], index["original_width"]])
+        index = index.take(rect_order(aspect_ratios(original_hw)))
     return Catalog(index)
 
 
-def keep_classes(catalog: Catalog, names: list[str], classes: Sequence[int | str] | None, single_cls: bool) -> None:
+def _numbered_index(version: HeldVersion, number: int, split: str) -> pa.Table:
+    """Each shard's name gets its cache's number in front, which `shards_of` takes off again."""
+    index = read_index(version.cache, version.manifest, split, COLUMNS)
+    shards = pc.binary_join_element_wise(str(number), index["shard"], ":")
+    return index.set_column(COLUMNS.index("shard"), "shard", shards)
+
+
+def shards_of(versions: list[HeldVersion], catalog: Catalog) -> list[Shard]:
+    """Checked to be there in full: the renderer trusts its addresses."""
+    listings = [files.entries(f"{version.cache}/shards") for version in versions]
+    shards = []
+    for numbered_name in catalog.shard_names:
+        number, _, name = numbered_name.partition(":")
+        version = versions[int(number)]
+        shard = Shard(version.cache, name, version.manifest.files[name])
+        entry = listings[int(number)].get(os.path.basename(name))
+        with blaming(shard.cache, shard.name):
+            require_size(entry.size if entry else None, shard.stored)
+        shards.append(shard)
+    return shards
+
+
+def keep_classes(catalog: Catalog, names: list[str], classes: Classes | None, single_cls: bool) -> None:
     """Classes keep their numbers, and an image that loses all its boxes stays as background."""
     if classes is not None:
-        catalog.boxes = catalog.boxes.where(np.isin(catalog.boxes.classes, class_numbers(names, classes)))
+        wanted = np.isin(catalog.instances.classes, class_numbers(names, classes))
+        catalog.instances = catalog.instances.where(wanted)
     if single_cls:
-        catalog.boxes.classes[:] = 0
+        catalog.instances.classes[:] = 0
 
 
-def class_numbers(names: list[str], classes: Sequence[int | str]) -> list[int]:
-    """A name comes before a number that is spelled the same."""
+def class_numbers(names: list[str], classes: Classes) -> list[int]:
+    """Of one class or several. A name comes before a number that is spelled the same."""
     known: dict[int | str, int] = {key: number for number in range(len(names)) for key in (number, str(number))}
     known |= {name: number for number, name in enumerate(names)}
-    if unknown := [each for each in classes if each not in known]:
-        raise UsageError(f"classes has {unknown[0]!r}, which is not among the cache's {len(names)} classes.")
-    return [known[each] for each in classes]
+    numbers = []
+    for each in [classes] if isinstance(classes, str | int | np.integer) else classes:
+        if each not in known:
+            hint = suggestion(str(each), names)
+            raise UsageError(f"classes has {each!r}, which is not among the cache's {len(names)} classes.{hint}")
+        numbers.append(known[each])
+    return numbers

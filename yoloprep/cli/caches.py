@@ -2,13 +2,13 @@
 
 import argparse
 import json
-from collections.abc import Callable
 from typing import Any
 
 import yoloprep
-from yoloprep.cli.summary import add_output_options, print_summary
+from yoloprep.cli.options import add_cache_command, add_output_options
+from yoloprep.cli.summary import print_summary
 from yoloprep.errors import CacheError
-from yoloprep.text import byte_size, counted, printable
+from yoloprep.support.text import byte_size, counted, printable
 
 
 def add_commands(commands: Any) -> None:
@@ -24,13 +24,6 @@ def add_commands(commands: Any) -> None:
     )
 
 
-def add_cache_command(commands: Any, name: str, run: Callable[..., Any], summary: str) -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
-    parser.add_argument("cache", metavar="CACHE")
-    parser.set_defaults(run=run)
-    return parser
-
-
 def _info(arguments: argparse.Namespace) -> None:
     result = yoloprep.info(arguments.cache, details=arguments.all)
     if arguments.json:
@@ -39,6 +32,8 @@ def _info(arguments: argparse.Namespace) -> None:
     print_summary(result, arguments.all)
     settings = ", ".join(f"{name} {value}" for name, value in result["settings"].items() if value is not None)
     print(f"{byte_size(result['bytes'])}; {settings}.")
+    if result["recipe"] and result["recipe"]["sources"]:
+        print(printable(f"Built from {', '.join(result['recipe']['sources'])}"))
 
 
 def _verify(arguments: argparse.Namespace) -> None:
@@ -54,7 +49,8 @@ def _verify(arguments: argparse.Namespace) -> None:
 
 def _clean(arguments: argparse.Namespace) -> None:
     result = yoloprep.clean(arguments.cache, arguments.keep_days)
-    removed, compacted = counted(result["removed_files"], "file"), counted(result["compacted_shards"], "shard")
+    removed = counted(result["removed_files"], "file")
+    compacted = counted(result["compacted_shards"], "shard")
     print(f"Freed {byte_size(max(result['freed_bytes'], 0))}: removed {removed}, and compacted {compacted}.")
     if result["held_bytes"]:
         print(

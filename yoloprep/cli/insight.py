@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import yoloprep
-from yoloprep.cli.building import add_settings, settings_of
-from yoloprep.cli.caches import add_cache_command
-from yoloprep.cli.options import Once
+from yoloprep.cli.options import Once, add_cache_command, add_command, add_settings, add_source, given_settings
 from yoloprep.errors import UsageError
-from yoloprep.text import counted, printable
+from yoloprep.support.text import counted, printable
 
 SPLIT_FOLDER = "split"
 RECIPE_HELP = "default, v3, v4, v5, ultralytics, or a hyp.yaml"
@@ -44,14 +42,12 @@ def add_commands(commands: Any) -> None:
         parser.add_argument("--split", default="train", help="default: train")
         parser.add_argument("--img-size", type=int, metavar="PX", help="default: the cache's")
 
-    split = commands.add_parser(
-        "split", help="deal a source or a cache into train, val and test lists", allow_abbrev=False
-    )
+    split = add_command(commands, "split", _split, "deal a source or a cache into train, val and test lists")
+    add_source(split)
     split.add_argument("-o", "--output", default=SPLIT_FOLDER, metavar="FOLDER", help="a new folder (default: split)")
     split.add_argument("--val", default="0.1", metavar="N", help="a share (0.1 or 10%%) or a count (default: 0.1)")
     split.add_argument("--test", default="0", metavar="N", help="likewise (default: 0)")
     add_settings(split, without=("train", "val", "test"))
-    split.set_defaults(run=_split)
 
     export = add_cache_command(commands, "export", _export, "write the repaired dataset, a subset, or crops")
     export.add_argument("-o", "--output", required=True, metavar="FOLDER", help="a new folder")
@@ -70,14 +66,16 @@ def add_commands(commands: Any) -> None:
         parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
 
 
-def _options(arguments: argparse.Namespace, names: str) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in names.split()}
+def _options(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in names}
 
 
 def _recipe(name: str | None) -> Any:
-    if name and name.lower().endswith((".yaml", ".yml")):
+    if not name:
+        return None
+    if name.lower().endswith((".yaml", ".yml")):
         return yoloprep.Augment.from_yaml(name, close_mosaic=0)
-    return name and (yoloprep.Augment() if name == "default" else yoloprep.Augment.preset(name))
+    return yoloprep.Augment() if name == "default" else yoloprep.Augment.preset(name)
 
 
 def _report(arguments: argparse.Namespace) -> None:
@@ -85,13 +83,13 @@ def _report(arguments: argparse.Namespace) -> None:
 
 
 def _preview(arguments: argparse.Namespace) -> None:
-    options = _options(arguments, "split count rect img_size seed")
+    options = _options(arguments, "split", "count", "rect", "img_size", "seed")
     yoloprep.preview(arguments.cache, arguments.output, augment=_recipe(arguments.augment), shuffle=True, **options)
     print(printable(f"Wrote {arguments.output}"))
 
 
 def _bench(arguments: argparse.Namespace) -> None:
-    options = _options(arguments, "split seconds batch_size img_size")
+    options = _options(arguments, "split", "seconds", "batch_size", "img_size")
     for threads, rate in yoloprep.bench(arguments.cache, augment=_recipe(arguments.augment), **options):
         print(f"{counted(threads, 'thread'):>11}: {rate:,.0f} images/s", flush=True)
 
@@ -100,7 +98,7 @@ def _anchors(arguments: argparse.Namespace) -> None:
     from yoloprep.geometry.sizes import TINY_BOX_PX
     from yoloprep.insight.anchors import ENOUGH_RECALL
 
-    options = _options(arguments, "split count threshold img_size seed")
+    options = _options(arguments, "split", "count", "threshold", "img_size", "seed")
     if arguments.given:
         options["given"] = [float(number) for number in re.findall(r"-?\d*\.?\d+", arguments.given)]
     result = yoloprep.anchors(arguments.cache, **options)
@@ -118,7 +116,7 @@ def _anchors(arguments: argparse.Namespace) -> None:
 
 
 def _split(arguments: argparse.Namespace) -> None:
-    from yoloprep.cli.progress import ProgressBars
+    from yoloprep.building.progress import ProgressBars
 
     if not arguments.source:
         raise UsageError("Give a source or a cache to split.")
@@ -126,7 +124,7 @@ def _split(arguments: argparse.Namespace) -> None:
         raise UsageError("The lists would be written into the dataset. Say where they go with -o.")
     with ProgressBars() as monitor:
         result = yoloprep.split(
-            arguments.source, arguments.output, seed=arguments.seed, monitor=monitor, **settings_of(arguments)
+            arguments.source, arguments.output, seed=arguments.seed, monitor=monitor, **given_settings(arguments)
         )
     print(", ".join(f"{name}: {counted(count, 'image')}" for name, count in result["splits"].items()) + ".")
     print(f"{result['twins']:,} with a twin stayed beside it, and {result['rejected']:,} were left out as rejected.")
@@ -138,8 +136,8 @@ def _folder_of(source: Path) -> Path:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    options = _options(arguments, "split count seed drop_duplicates shapes crops")
-    classes = arguments.classes and [name.strip() for name in arguments.classes.split(",")]
+    options = _options(arguments, "split", "count", "seed", "drop_duplicates", "shapes", "crops")
+    classes = [name.strip() for name in arguments.classes.split(",")] if arguments.classes else None
     result = yoloprep.export(arguments.cache, arguments.output, classes=classes, **options)
     things = counted(result["boxes"], "crop") if arguments.crops else counted(result["boxes"], "box", "boxes")
     print(printable(f"Wrote {things} of {counted(result['images'], 'image')} to {arguments.output}."))

@@ -1,18 +1,20 @@
 """A dataset's counts and findings, for the terminal."""
 
-import argparse
+from collections.abc import Iterator
 from typing import Any
 
+from yoloprep.cache.summary import COUNTS
+from yoloprep.cli.options import option_name
 from yoloprep.findings import CAUSES, Finding, describe
-from yoloprep.text import counted, excerpt, printable
+from yoloprep.support.text import counted, excerpt, printable
 
 HEADINGS = {"error": "Rejected", "warning": "Repaired, or worth a look", "note": "Notes"}
-COUNTS = ("images", "boxes", "backgrounds", "rejected")
+INDENT = " " * 9
 
 
-def add_output_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.add_argument("--all", action="store_true", help="list every finding, not one example of each")
+def print_summary(info: dict[str, Any], every_finding: bool = False) -> None:
+    for line in (*_count_lines(info), *_finding_lines(info, every_finding), ""):
+        _print_as_one_line(line)
 
 
 def print_changes(changes: dict[str, int], reused: str, decoded: str) -> None:
@@ -20,24 +22,53 @@ def print_changes(changes: dict[str, int], reused: str, decoded: str) -> None:
     print(f"Images: {changes['reused']:,} {reused}, {changes['decoded']:,} {decoded} ({kinds}).")
 
 
-def print_summary(info: dict[str, Any], every_finding: bool = False) -> None:
-    lines = [f"{'split':<6}" + "".join(f"{count:>13}" for count in COUNTS)]
-    lines += [
-        f"{name:<6}" + "".join(f"{split[count]:>13,}" for count in COUNTS) for name, split in info["splits"].items()
-    ]
-    lines.append(f"{counted(len(info['names']), 'class', 'classes')}: {excerpt(', '.join(info['names']), 100)}")
-    by_count = sorted(info["findings"].items(), key=lambda item: -item[1])
+def print_changed_options(result: dict[str, Any]) -> None:
+    if not result["changed_options"]:
+        return
+    images = counted(result["relabelled_by_options"], "image")
+    print(f"The options differ from the last build's, which changes the labels of {images}:")
+    for name, values in result["changed_options"].items():
+        option = "the source" if name == "source" else option_name(name)
+        _print_as_one_line(f"  {option} was {_as_typed(values['before'])}, and is now {_as_typed(values['after'])}")
+
+
+def _as_typed(value: Any) -> str:
+    if value is None:
+        return "not given"
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, dict):
+        value = [f"{old}={new}" for old, new in value.items()]
+    return excerpt(",".join(map(str, value)) if isinstance(value, list) else str(value), 200)
+
+
+def _print_as_one_line(text: str) -> None:
+    print(printable(text).replace("\n", "\\n"))
+
+
+def _count_lines(info: dict[str, Any]) -> Iterator[str]:
+    yield f"{'split':<6}" + "".join(f"{count:>13}" for count in COUNTS)
+    for name, split in info["splits"].items():
+        yield f"{name:<6}" + "".join(f"{split[count]:>13,}" for count in COUNTS)
+    yield f"{counted(len(info['names']), 'class', 'classes')}: {excerpt(', '.join(info['names']), 100)}"
+
+
+def _finding_lines(info: dict[str, Any], every_finding: bool) -> Iterator[str]:
+    counts = info["findings"]
     for severity, heading in HEADINGS.items():
-        found = [(code, count) for code, count in by_count if CAUSES[code].severity == severity]
-        lines += ["", f"{heading}:"] if found else []
-        for code, count in found:
-            lines.append(f"{count:>7,}  {code}: {CAUSES[code].meaning}")
+        codes = [code for code in counts if CAUSES[code].severity == severity]
+        if codes:
+            yield ""
+            yield f"{heading}:"
+        for code in sorted(codes, key=lambda code: -counts[code]):
+            yield f"{counts[code]:>7,}  {code}: {CAUSES[code].meaning}"
             shown = (
                 [each for each in info["details"] if each["code"] == code]
                 if every_finding
                 else [info["examples"][code]]
             )
-            lead = " " * 9 + ("e.g. " if len(shown) < count else "")
-            lines += [lead + describe(Finding.of(each)) for each in shown]
-            lines += [f"{'':9}{CAUSES[code].remedy}"] if severity != "note" else []
-    print(*(printable(line).replace("\n", "\\n") for line in lines), "", sep="\n")
+            lead = "e.g. " if len(shown) < counts[code] else ""
+            for each in shown:
+                yield INDENT + lead + describe(Finding.of(each))
+            if severity != "note":
+                yield INDENT + CAUSES[code].remedy

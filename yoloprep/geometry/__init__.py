@@ -1,0 +1,1 @@
+"""Sizes, boxes, masks and orientations, for both the build and the loader."""

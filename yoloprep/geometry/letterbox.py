@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from yoloprep.errors import UsageError, require_whole
 from yoloprep.geometry.sizes import resized_hw
+from yoloprep.support.keywords import public
 
 
 def centre_in(height: int, width: int, out_height: int, out_width: int) -> tuple[int, int, int, int]:
@@ -16,7 +17,8 @@ def centre_in(height: int, width: int, out_height: int, out_width: int) -> tuple
     The planners compile this function, so it keeps to plain arithmetic.
     """
     gain = min(out_height / height, out_width / width, 1.0)
-    new_height, new_width = max(round(height * gain), 1), max(round(width * gain), 1)
+    new_height = max(round(height * gain), 1)
+    new_width = max(round(width * gain), 1)
     return (out_width - new_width) // 2, (out_height - new_height) // 2, new_width, new_height
 
 
@@ -37,6 +39,7 @@ class Shapes(NamedTuple):
         return np.clip(boxes, 0, self.original_hw[::-1] * 2)
 
 
+@public()
 def letterbox(
     image: np.ndarray,
     size: int | tuple[int, int] = 640,
@@ -47,15 +50,31 @@ def letterbox(
     enlarge: bool = True,
     fill: int = 114,
 ) -> tuple[np.ndarray, Shapes]:
-    """Fit an (H, W, C) image into a square, or a (height, width), with the pixels that training would see.
+    """Resize and pad an image for inference, to the very pixels that training would see.
 
-    With `stride`, the result is the smallest multiple of it that holds the image and `pad` strides more.
+    Args:
+        image: (H, W, C) or (H, W).
+        size: The side of a square, or (height, width).
+        stride: Pad only to the smallest multiple of this that holds the image and `pad` strides more.
+        pad: In strides. Validation usually has 0.5.
+        stretch: Fill `size`, and give up the aspect ratio.
+        enlarge: Whether a smaller image is scaled up.
+        fill: The grey of the padding.
+
+    Returns:
+        The new image, and its `Shapes`, whose `to_original` takes boxes back.
+
+    Example:
+        >>> pixels, shapes = yoloprep.letterbox(np.zeros((720, 1280, 3), np.uint8), 640, stride=32)
+        >>> boxes_xyxy = shapes.to_original([[100, 50, 300, 200]])
     """
     import cv2  # the loader needs the rest of this module, and not OpenCV
 
     out_hw = (size, size) if isinstance(size, int) else (size[0], size[1])
-    for name, value in (("size", out_hw[0]), ("size", out_hw[1]), ("stride", 1 if stride is None else stride)):
-        require_whole(name, value, 1)
+    for side in out_hw:
+        require_whole("size", side, 1)
+    if stride is not None:
+        require_whole("stride", stride, 1)
     if image.ndim not in (2, 3) or not image.size:
         raise UsageError(f"letterbox needs an array of (height, width, channels), not of shape {image.shape}.")
     original_hw = image.shape[0], image.shape[1]
@@ -65,7 +84,6 @@ def letterbox(
         out_hw = math.ceil(height / stride + pad) * stride, math.ceil(width / stride + pad) * stride
     left, top, _, _ = centre_in(height, width, *out_hw)
     out = np.full((*out_hw, *image.shape[2:]), fill, image.dtype)
-    out[top : top + height, left : left + width] = cv2.resize(image, (width, height)).reshape(
-        height, width, *image.shape[2:]
-    )
+    resized = cv2.resize(image, (width, height)).reshape(height, width, *image.shape[2:])  # OpenCV drops a lone channel
+    out[top : top + height, left : left + width] = resized
     return out, Shapes.of(original_hw, left, top, width, height)

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+UPRIGHT = 1
 # By orientation: swap the axes, then mirror left and right, then mirror top and bottom.
 STEPS = np.array(
     [(0, 0, 0), (0, 0, 0), (0, 1, 0), (0, 1, 1), (0, 0, 1), (1, 0, 0), (1, 1, 0), (1, 1, 1), (1, 0, 1)], bool
@@ -13,9 +14,13 @@ def upright_pixels(pixels: np.ndarray, orientation: int, memory: np.ndarray | No
     """A turned copy is made in `memory`, if that is given."""
     swap, mirror_x, mirror_y = STEPS[orientation].tolist()
     if swap:
-        pixels = memory = cv2.transpose(pixels, None if memory is None else memory.reshape(pixels.shape[1], -1, 3))
+        if memory is not None:
+            memory = memory.reshape(pixels.shape[1], pixels.shape[0], -1)
+        memory = cv2.transpose(pixels, memory)
+        pixels = memory
     if mirror_x or mirror_y:
-        pixels = cv2.flip(pixels, -1 if mirror_x and mirror_y else int(mirror_x), dst=memory)
+        flip_code = -1 if mirror_x and mirror_y else int(mirror_x)
+        pixels = cv2.flip(pixels, flip_code, dst=memory)
     return pixels
 
 
@@ -28,6 +33,11 @@ def upright_points(points_xy: np.ndarray, orientations: np.ndarray) -> np.ndarra
 
 def upright_boxes(boxes_xyxy: np.ndarray, orientations: np.ndarray) -> np.ndarray:
     """(n, 4) normalised boxes. One whose corners are out of order stays so."""
-    first, second = upright_points(boxes_xyxy[:, :2], orientations), upright_points(boxes_xyxy[:, 2:], orientations)
+    first = upright_points(boxes_xyxy[:, :2], orientations)
+    second = upright_points(boxes_xyxy[:, 2:], orientations)
     mirrored = STEPS[orientations][:, 1:]
     return np.hstack([np.where(mirrored, second, first), np.where(mirrored, first, second)])
+
+
+def swaps_axes(orientations: np.ndarray) -> np.ndarray:
+    return np.asarray(STEPS[orientations, 0])

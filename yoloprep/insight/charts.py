@@ -41,5 +41,6 @@ def thumbnail(pixels: np.ndarray) -> str:
 
 
 def _data_url(image: Image.Image, format: str) -> str:
-    image.save(encoded := io.BytesIO(), format)
+    encoded = io.BytesIO()
+    image.save(encoded, format)
     return f"data:image/{format};base64,{base64.b64encode(encoded.getvalue()).decode()}"

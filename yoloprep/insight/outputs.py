@@ -5,9 +5,10 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from yoloprep.cache.catalog import read_index
 from yoloprep.cache.locks import HeldVersion
+from yoloprep.cache.reading import read_index
 from yoloprep.errors import UsageError
+from yoloprep.model.facts import DatasetFacts
 from yoloprep.storage import files
 from yoloprep.storage.yaml_file import write_yaml
 
@@ -45,6 +46,10 @@ def _real(path: str) -> str:
     return os.path.normpath(f"/{path}") if files.is_remote(path) else os.path.realpath(path)
 
 
-def write_data_yaml(folder: str, splits: dict[str, Any], names: list[str], kpt_shape: list[int] | None) -> None:
-    document = splits | {"names": dict(enumerate(names))} | ({"kpt_shape": kpt_shape} if kpt_shape else {})
+def write_data_yaml(folder: str, splits: dict[str, Any], facts: DatasetFacts) -> None:
+    document = splits | {"names": dict(enumerate(facts.names or []))}
+    if facts.keypoints:
+        document["kpt_shape"] = list(facts.keypoints)
+        if facts.flip_idx:
+            document["flip_idx"] = facts.flip_idx
     write_yaml(f"{folder}/data.yaml", document)

@@ -1,15 +1,18 @@
 """Rows and pictures from a cache, for tools that need no torch."""
 
 import os
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from yoloprep.cache.catalog import read_index
 from yoloprep.cache.locks import HeldVersion
-from yoloprep.cache.shards import read_stored, unpack
-from yoloprep.cache.tables import INDEX, damaged
+from yoloprep.cache.reading import read_findings, read_index, read_set_aside
+from yoloprep.cache.shards import Shard, read_image
+from yoloprep.cache.tables import INDEX
 from yoloprep.storage import files
+
+Row = dict[str, Any]  # of the index
 
 
 class OpenCache(HeldVersion):
@@ -18,15 +21,17 @@ class OpenCache(HeldVersion):
 
     def index(self, split: str | None = None, columns: list[str] = INDEX.names) -> pa.Table:
         """Of one split, or of all."""
-        return pa.concat_tables(
-            read_index(self.cache, self.manifest, each, columns)
-            for each in ([split] if split else self.manifest.splits)
-        )
+        splits = [split] if split else self.manifest.splits
+        return pa.concat_tables(read_index(self.cache, self.manifest, each, columns) for each in splits)
 
-    def pixels(self, row: dict) -> np.ndarray:
-        """RGB, at the stored size."""
-        try:
-            stored = read_stored(f"{self.cache}/{row['shard']}", row["offset"], row["length"])
-            return unpack(row["shard"], stored, np.empty((row["height"], row["width"], 3), np.uint8))
-        except (ValueError, FileNotFoundError) as error:
-            raise damaged(self.cache, row["shard"], str(error)) from None
+    def set_aside(self) -> pa.Table:
+        return read_set_aside(self.cache, self.manifest)
+
+    def findings(self) -> pa.Table:
+        return read_findings(self.cache, self.manifest)
+
+    def pixels(self, row: Row) -> np.ndarray:
+        """At the stored size."""
+        shard = Shard(self.cache, row["shard"], self.manifest.files[row["shard"]])
+        out = np.empty(self.manifest.pixel_format.shape_of(row["height"], row["width"]), np.uint8)
+        return read_image(shard, row["offset"], row["length"], out)

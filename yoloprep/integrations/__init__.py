@@ -1,0 +1,1 @@
+"""A module or a folder for each trainer. Nothing else knows a trainer's habits."""

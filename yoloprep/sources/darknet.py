@@ -4,6 +4,7 @@ import os
 import re
 
 from yoloprep.errors import DataError
+from yoloprep.model.facts import DatasetFacts
 from yoloprep.settings import MAX_CLASSES
 from yoloprep.sources.dataset import Dataset, split_named
 from yoloprep.sources.entries import read_splits
@@ -15,32 +16,31 @@ MAX_DATA_BYTES = 2**20
 
 
 def read_keys(path: str) -> dict[str, str]:
-    pairs = (
-        re.sub(r"\s[#;].*", "", line).partition("=")
-        for line in read_lines(path, MAX_DATA_BYTES)
-        if not line.startswith(("#", ";"))
-    )
     keys: dict[str, str] = {}
-    for key, _, value in pairs:
-        key, value = key.strip().lower(), value.strip().strip("\"'")
+    for line in read_lines(path, MAX_DATA_BYTES):
+        key, _, value = re.sub(r"(^|\s)[#;].*", "", line).partition("=")
+        key = key.strip().lower()
+        value = value.strip().strip("\"'")
         if value and keys.setdefault(key, value) != value:
             raise DataError(f"{path} states {key} twice, as {keys[key]} and as {value}. Keep one.")
     return keys
 
 
 def read_darknet(search: Search, path: str) -> Dataset:
-    keys, folder = read_keys(path), os.path.dirname(path)
+    keys = read_keys(path)
+    folder = os.path.dirname(path)
     bases = [folder, os.path.dirname(folder)]  # Darknet runs in the folder above data/
     entries = {split: [value] for key, value in keys.items() if (split := split_named(key))}
-    splits, names = read_splits(search, path, entries, bases), None
+    splits = read_splits(search, path, entries, bases)
+    names = None
     if "names" in keys and not search.settings.names:
         found = locate_entry(search, keys["names"], bases)
         if found.places_tried:
             raise DataError(f"{path} names {keys['names']}, which was not found: {found.places_tried}. Pass --names.")
-        names = read_names_file(found.image)
+        names = read_names_file(search, found.image)
     if "classes" in keys and not search.settings.names:
         count = int(keys["classes"]) if keys["classes"].isdecimal() and len(keys["classes"]) < 10 else -1
         if not 0 < count <= MAX_CLASSES or count != len(names or range(count)):
             raise DataError(f"{path} says classes = {keys['classes']}, but has {len(names or [])} names. Correct one.")
         names = names or [f"class{number}" for number in range(count)]
-    return Dataset(splits, names)
+    return Dataset(splits, DatasetFacts(names=names))

@@ -4,26 +4,30 @@ import os
 from typing import Any
 
 from yoloprep.errors import DataError, UsageError
+from yoloprep.formats.interface import encoding_findings
+from yoloprep.model.facts import DatasetFacts
 from yoloprep.settings import MAX_CLASSES, parse_kpt_shape
 from yoloprep.sources.dataset import Dataset, split_named
 from yoloprep.sources.entries import read_splits
 from yoloprep.sources.locate import places
 from yoloprep.sources.names import read_names_file
 from yoloprep.sources.search import Search
-from yoloprep.storage.yaml_file import read_yaml
+from yoloprep.storage.yaml_file import Yaml, read_yaml
 
 _ABSENT = ("", "~", "null", "None")
 
 
 def read_data_yaml(search: Search, path: str) -> Dataset:
-    document, folder = read_yaml(path), os.path.dirname(path)
+    loaded = read_yaml(path)
+    document = loaded.values
+    folder = os.path.dirname(path)
     tops = [place for top in _texts(path, document, "path") for place in places(top, [folder, os.path.dirname(folder)])]
     bases = [*filter(search.tree.is_folder, tops), folder]
     if tops and len(bases) == 1:
         for top in tops:
             search.tree.refuse_dead_link(top)
         search.note("path-missing", path, ", ".join(_texts(path, document, "path")), folder)
-    if not bases[0].startswith(search.root) and "contents" not in vars(search):
+    if not bases[0].startswith(search.root) and search.walked is None:
         search.root = bases[0]  # the data lies elsewhere, so that is where lost paths are looked for
     entries: dict[str, list[str]] = {}
     for key in document:
@@ -35,7 +39,16 @@ def read_data_yaml(search: Search, path: str) -> Dataset:
         kpt_shape = parse_kpt_shape(",".join(_texts(path, document, "kpt_shape")) or None)
     except UsageError as error:
         raise DataError(f"{path}: {error}") from None
-    return Dataset(read_splits(search, path, entries, bases), names_in_yaml(path, document), kpt_shape)
+    splits = read_splits(search, path, entries, bases)
+    facts = DatasetFacts(names=names_in_yaml(search, path, loaded), kpt_shape=kpt_shape, flip_idx=_flip_idx(document))
+    return Dataset(splits, facts)
+
+
+def _flip_idx(document: dict[str, Any]) -> list[int] | None:
+    stated = document.get("flip_idx")
+    if isinstance(stated, list) and all(isinstance(text, str) and _is_class_number(text) for text in stated):
+        return [int(text) for text in stated] or None
+    return None
 
 
 def _means_its_own_folder(search: Search, folder: str, train: list[str], bases: list[str], by_roboflow: bool) -> bool:
@@ -49,30 +62,36 @@ def _means_its_own_folder(search: Search, folder: str, train: list[str], bases: 
     return by_roboflow or not any(map(search.tree.is_folder, places(train[0], bases)))
 
 
-def names_in_yaml(path: str, document: dict[str, Any]) -> list[str] | None:
-    stated, count = document.get("names"), "".join(_texts(path, document, "nc"))
+def names_in_yaml(search: Search, path: str, loaded: Yaml) -> list[str] | None:
+    count = "".join(_texts(path, loaded.values, "nc"))
     if count and not _is_class_number(count):
         raise DataError(f"{path}: nc must be the number of classes, up to {MAX_CLASSES:,}, not {count!r}.")
+    stated = loaded.values.get("names")
+    names = _stated_names(search, path, stated)
+    search.adopt(path, encoding_findings(names, loaded.assumed_encoding))
+    # A map may skip numbers, and nc then counts either the classes or the names.
+    if names and count and int(count) not in (len(names), len(stated or "")):
+        raise DataError(f"{path} says nc: {count}, but has {len(names)} names. Correct one of them.")
+    return names or [f"class{number}" for number in range(int(count or 0))] or None
+
+
+def _stated_names(search: Search, path: str, stated: Any) -> list[str]:
     if isinstance(stated, list) and all(isinstance(item, dict) and len(item) == 1 for item in stated):
         stated = {number: name for item in stated for number, name in item.items()}  # typed as "- 0: cat"
     if isinstance(stated, dict):
         if not all(_is_class_number(number) and isinstance(name, str) for number, name in stated.items()):
             raise DataError(f"{path}: names must map class numbers to names, as in `0: cat`.")
         by_number = {int(number): name for number, name in stated.items()}
-        names = [by_number.get(number, f"class{number}") for number in range(max(by_number, default=-1) + 1)]
-    elif isinstance(stated, list):
+        return [by_number.get(number, f"class{number}") for number in range(max(by_number, default=-1) + 1)]
+    if isinstance(stated, list):
         if not all(isinstance(name, str) for name in stated):
             raise DataError(f"{path}: names must be a list of names, as in `[cat, dog]`.")
-        names = stated
-    elif stated and stated.endswith((".names", ".txt")):
-        names = read_names_file(places(stated, [os.path.dirname(path)])[0])
-    elif stated and stated.startswith("0:"):
+        return stated
+    if stated and stated.endswith((".names", ".txt")):
+        return read_names_file(search, places(stated, [os.path.dirname(path)])[0])
+    if stated and stated.startswith("0:"):
         raise DataError(f"{path}: names needs a space after each colon, as in `0: cat`.")
-    else:
-        names = [name.strip() for name in (stated or "").split(",") if name not in _ABSENT]
-    if names and count and int(count) not in (len(names), len(stated or "")):
-        raise DataError(f"{path} says nc: {count}, but has {len(names)} names. Correct one of them.")
-    return names or [f"class{number}" for number in range(int(count or 0))] or None
+    return [name.strip() for name in (stated or "").split(",") if name not in _ABSENT]
 
 
 def _is_class_number(text: str) -> bool:

@@ -2,14 +2,14 @@
 
 import os
 import re
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from yoloprep.findings import Finding
+from yoloprep.formats import format_named
+from yoloprep.model.facts import DatasetFacts
+from yoloprep.settings import SPLITS
 
-SPLITS = ("train", "val", "test")
-_SUFFIXES = "jpg jpeg jpe jfif mpo png bmp tif tiff webp gif avif jp2 j2k jpx heic heif dng ppm pgm"
-IMAGE_SUFFIXES = tuple(f".{suffix}" for suffix in _SUFFIXES.split())
 _SPLIT_WORD = re.compile(r"(?:(train(?:ing|val)?)|(val(?:id|idation)?)|(test(?:ing)?))(?:[-_ ]?set)?\d*", re.IGNORECASE)
 
 
@@ -20,22 +20,28 @@ class Reference(NamedTuple):
     label_data: bytes | None = None  # the image's share of `label`, if that labels many images
     guessed_from: str | None = None  # the path as written, if the image was found somewhere else
     places_tried: str | None = None  # if it was found nowhere
+    # With `image`, the sample's key: see model/samples.py.
+    frame: int | None = None
+    crop: tuple[int, int, int, int] | None = None
+    group: str | None = None
 
 
 @dataclass
 class Dataset:
     splits: dict[str, list[Reference]]
-    names: list[str] | None = None
-    kpt_shape: tuple[int, int] | None = None
+    facts: DatasetFacts = field(default_factory=DatasetFacts)
     findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str] | None:
+        return self.facts.names
+
+    def state(self, **facts: Any) -> None:
+        self.facts = replace(self.facts, **facts)
 
     def goes_by_number(self) -> bool:
         """Whether the labels state classes as numbers. VOC and COCO state names."""
-        return any(part[0].label_format in ("yolo", "box-list") for part in self.splits.values() if part)
-
-
-def is_image(name: str) -> bool:
-    return name.lower().endswith(IMAGE_SUFFIXES)
+        return any(format_named(part[0].label_format).by_number for part in self.splits.values() if part)
 
 
 def split_named(word: str) -> str | None:

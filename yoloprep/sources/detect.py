@@ -5,20 +5,23 @@ import re
 from collections.abc import Callable
 
 from yoloprep.errors import DataError
+from yoloprep.formats import box_list, coco
+from yoloprep.formats.image_lists import parse_list
+from yoloprep.model.image_names import is_image
 from yoloprep.settings import Settings
-from yoloprep.sources.coco import read_coco
+from yoloprep.sources.collections import read_collection
 from yoloprep.sources.darknet import read_darknet
 from yoloprep.sources.data_yaml import read_data_yaml
-from yoloprep.sources.dataset import Dataset, is_image, split_of_file
+from yoloprep.sources.dataset import Dataset, split_of_file
 from yoloprep.sources.folders import read_plain_folder
-from yoloprep.sources.lists import parse_list, read_list
+from yoloprep.sources.lists import read_list
 from yoloprep.sources.names import merged, names_in
 from yoloprep.sources.search import Search
 from yoloprep.sources.voc import is_voc, read_voc
 from yoloprep.storage import files
 from yoloprep.storage.encoding import decode_text
 from yoloprep.storage.tree import FileTree
-from yoloprep.text import counted
+from yoloprep.support.text import counted
 
 Reader = Callable[[Search, str], Dataset]
 GLIMPSE_BYTES = 2**16
@@ -26,6 +29,10 @@ GLIMPSE_BYTES = 2**16
 
 def _read_one_list(search: Search, path: str) -> Dataset:
     return Dataset({"train": read_list(search, path)})
+
+
+def read_coco(search: Search, path: str) -> Dataset:
+    return read_collection(search, path, coco.FORMAT)
 
 
 _READERS: dict[str, Reader] = {
@@ -55,7 +62,7 @@ def read_source(tree: FileTree, source: str, settings: Settings) -> tuple[Datase
 
     if dataset.goes_by_number() and not (dataset.names or settings.names):
         folders = {*nearby, *(folder for folder, _ in search.paired_folders)}
-        dataset.names = names_in(tree, folders)
+        dataset.state(names=names_in(search, folders))
     return dataset, search
 
 
@@ -118,21 +125,17 @@ def _lists_in(search: Search) -> list[str]:
     box_lists, image_lists = [], []
     for path in _unpaired(search, ".txt", "train|val|test|annot|label|list|box"):
         named = split_of_file(path, os.path.dirname(path))
-        entries = [entry for entry in parse_list(_glimpse(path).splitlines()) if is_image(entry[1])]
-        if any(boxes for _, _, boxes in entries):
+        text = _glimpse(path)
+        if box_list.recognises(text):
             box_lists.append(path)
-        elif entries and named:
+        elif named and any(is_image(line.path) for line in parse_list(text)):
             image_lists.append(path)
     has_train = any(split_of_file(path, search.root) == "train" for path in image_lists)
     return box_lists or (image_lists if has_train else [])
 
 
 def _coco_files_in(search: Search) -> list[str]:
-    found = [
-        path
-        for path in _unpaired(search, ".json")
-        if re.search(r'"(images|annotations|categories)"\s*:\s*\[', _glimpse(path))
-    ]
+    found = [path for path in _unpaired(search, ".json") if coco.recognises(_glimpse(path))]
     return [path for path in found if os.path.basename(path).startswith("instances")] or found
 
 

@@ -2,7 +2,8 @@
 
 import os
 
-from yoloprep.sources.dataset import Dataset, Reference, is_image, split_of_folder
+from yoloprep.model.image_names import is_image
+from yoloprep.sources.dataset import Dataset, Reference, split_of_folder
 from yoloprep.sources.pairing import SUFFIXES, label_folders, pair
 from yoloprep.sources.search import Search
 from yoloprep.storage.tree import is_hidden

@@ -6,10 +6,11 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from yoloprep.errors import DataError
-from yoloprep.sources.dataset import Reference, is_image
+from yoloprep.model.image_names import is_image
+from yoloprep.sources.dataset import Reference
 from yoloprep.sources.search import Search
 from yoloprep.storage.files import resolve
-from yoloprep.text import path_text
+from yoloprep.support.text import path_text
 
 Tail = tuple[str, ...]
 

@@ -3,10 +3,15 @@
 from collections.abc import Iterable
 
 from yoloprep.errors import DataError
+from yoloprep.formats.interface import encoding_findings
+from yoloprep.model.facts import DatasetFacts
 from yoloprep.settings import DROP, Settings
 from yoloprep.sources.dataset import Dataset
-from yoloprep.sources.search import read_lines
-from yoloprep.storage.tree import FileTree, is_hidden
+from yoloprep.sources.search import Search
+from yoloprep.storage import files
+from yoloprep.storage.encoding import decode
+from yoloprep.storage.tree import is_hidden
+from yoloprep.support.text import stripped_lines
 
 MAX_NAMES_BYTES = 16 * 2**20
 
@@ -16,8 +21,10 @@ def is_names_file(name: str) -> bool:
     return lower == "classes.txt" or lower.endswith((".names", "_classes.txt", ".classes.txt", "_darknet.labels"))
 
 
-def read_names_file(path: str) -> list[str]:
-    names = "\n".join(read_lines(path, MAX_NAMES_BYTES)).strip().split("\n")
+def read_names_file(search: Search, path: str) -> list[str]:
+    text, assumed_encoding = decode(files.read(path, MAX_NAMES_BYTES))
+    names = "\n".join(stripped_lines(text)).strip().split("\n")
+    search.adopt(path, encoding_findings(names, assumed_encoding))
     if "" in names and len(names) > 1:
         raise DataError(
             f"{path} has an empty line after {names[names.index('') - 1]!r}, which may or may not count as a class. "
@@ -29,34 +36,43 @@ def read_names_file(path: str) -> list[str]:
 def agreed_names(candidates: Iterable[tuple[str, list[str]]]) -> list[str] | None:
     """The longest of several (file, names), if the others are its beginning: labelImg's lists grow as one labels."""
     ordered = sorted(candidates, key=lambda candidate: len(candidate[1]), reverse=True)
+    if not ordered:
+        return None
+    longest_path, longest = ordered[0]
     for path, names in ordered[1:]:
-        if names != ordered[0][1][: len(names)]:
-            raise DataError(
-                f"{ordered[0][0]} and {path} name the classes differently. Say which is right with --names."
-            )
-    return ordered[0][1] or None if ordered else None
+        if names != longest[: len(names)]:
+            raise DataError(f"{longest_path} and {path} name the classes differently. Say which is right with --names.")
+    return longest or None
 
 
-def names_in(tree: FileTree, folders: Iterable[str]) -> list[str] | None:
+def names_in(search: Search, folders: Iterable[str]) -> list[str] | None:
     found = sorted(
         f"{folder}/{name}"
         for folder in folders
-        for name in filter(is_names_file, tree.listing(folder).files)
+        for name in filter(is_names_file, search.tree.listing(folder).files)
         if not is_hidden(name)
     )
-    return agreed_names((path, read_names_file(path)) for path in found)
+    return agreed_names((path, read_names_file(search, path)) for path in found)
 
 
 def merged(datasets: dict[str, Dataset]) -> Dataset:
     """One dataset from several, by source. Labels that go by number need their sources to agree on the names."""
-    whole = Dataset({})
     named = [(source, dataset.names) for source, dataset in datasets.items() if dataset.names]
     if any(dataset.goes_by_number() for dataset in datasets.values() if dataset.names):
-        whole.names = agreed_names(named)
+        names = agreed_names(named)
     else:
-        whole.names = list(dict.fromkeys(name for _, names in named for name in names)) or None
+        names = list(dict.fromkeys(name for _, names in named for name in names)) or None
+    stated = [dataset.facts for dataset in datasets.values()]
+    whole = Dataset(
+        {},
+        DatasetFacts(
+            names=names,
+            kpt_shape=next((facts.kpt_shape for facts in stated if facts.kpt_shape), None),
+            flip_idx=next((facts.flip_idx for facts in stated if facts.flip_idx), None),
+            category_ids={name: number for facts in reversed(stated) for name, number in facts.category_ids.items()},
+        ),
+    )
     for dataset in datasets.values():
-        whole.kpt_shape = whole.kpt_shape or dataset.kpt_shape
         for split, references in dataset.splits.items():
             whole.splits.setdefault(split, []).extend(references)
     return whole

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import cast
 
 from yoloprep.errors import DataError
-from yoloprep.settings import Settings, parse_kpt_shape
+from yoloprep.settings import SPLITS, Settings, parse_kpt_shape
 from yoloprep.sources.data_yaml import names_in_yaml
-from yoloprep.sources.dataset import SPLITS, Dataset, Reference
+from yoloprep.sources.dataset import Dataset, Reference
 from yoloprep.sources.detect import read_source
 from yoloprep.sources.entries import no_images
 from yoloprep.sources.names import merged, read_names_file, renamed
@@ -47,10 +47,10 @@ def open_dataset(tree: FileTree, source: str | None, settings: Settings) -> Data
     dataset.splits = {split: _without_repeats(whole, split, part) for split, part in dataset.splits.items()}
     report_strays(whole, [reference for part in dataset.splits.values() for reference in part])
     if settings.names:
-        dataset.names = _given_names(tree, settings)
+        dataset.state(names=_given_names(whole))
     elif dataset.names and not dataset.goes_by_number():
-        dataset.names = renamed(dataset.names, settings)
-    dataset.kpt_shape = parse_kpt_shape(settings.kpt_shape) or dataset.kpt_shape
+        dataset.state(names=renamed(dataset.names, settings))
+    dataset.state(kpt_shape=parse_kpt_shape(settings.kpt_shape) or dataset.facts.kpt_shape)
     dataset.findings = whole.findings
     return dataset
 
@@ -104,11 +104,12 @@ def _without_repeats(search: Search, split: str, references: list[Reference]) ->
     return [kept[key] for key in sorted(kept)]
 
 
-def _given_names(tree: FileTree, settings: Settings) -> list[str] | None:
-    if not isinstance(settings.names, str):
-        return [str(name) for name in cast(Sequence[str], settings.names)]
-    if not tree.is_file(settings.names):
-        raise DataError(f"{settings.names}, given as --names, does not exist.")
-    if settings.names.lower().endswith((".yaml", ".yml")):
-        return names_in_yaml(settings.names, read_yaml(settings.names))
-    return read_names_file(settings.names)
+def _given_names(search: Search) -> list[str] | None:
+    given = search.settings.names
+    if not isinstance(given, str):
+        return list(cast(Sequence[str], given))
+    if not search.tree.is_file(given):
+        raise DataError(f"{given}, given as --names, does not exist.")
+    if given.lower().endswith((".yaml", ".yml")):
+        return names_in_yaml(search, given, read_yaml(given))
+    return read_names_file(search, given)

@@ -4,14 +4,15 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from yoloprep.sources.dataset import Reference, is_image, split_of_file
+from yoloprep.formats import every_format, format_named
+from yoloprep.model.image_names import is_image
+from yoloprep.sources.dataset import Reference, split_of_file
 from yoloprep.sources.locate import fold
 from yoloprep.sources.names import is_names_file
 from yoloprep.sources.search import Search
 from yoloprep.storage.files import is_remote
 
-SUFFIXES = {"yolo": ".txt", "voc": ".xml"}
-LABEL_FOLDERS = {"yolo": ("labels",), "voc": ("annotations", "labels", "xml", "xmls")}
+SUFFIXES = {each.name: each.suffix for each in every_format() if each.folders}  # of formats with a file for each image
 
 
 def pair(search: Search, images: list[Reference], label_format: str | None = None) -> list[Reference]:
@@ -62,7 +63,9 @@ def label_folders(search: Search, image_folder: str, label_format: str) -> list[
         parent = "/".join(parts[:last]) or "/"
         beside = tree.listing(parent)
         twins = [
-            name for name in sorted(beside.folders | beside.dead_links) if fold(name) in LABEL_FOLDERS[label_format]
+            name
+            for name in sorted(beside.folders | beside.dead_links)
+            if fold(name) in format_named(label_format).folders
         ]
         folders = [os.path.join(parent, twin, *parts[last + 1 :]) for twin in twins]
     return [*_present(search, folders), image_folder]

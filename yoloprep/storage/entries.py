@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from yoloprep.errors import DataError
-from yoloprep.text import byte_size
+from yoloprep.support.text import byte_size
 
 TEMPORARY_SUFFIX = ".yoloprep-tmp"
 

@@ -1,6 +1,5 @@
 """The one way to files, whether their path is local or a gs:// or s3:// URL."""
 
-import errno
 import math
 import os
 import re
@@ -13,27 +12,24 @@ from typing import Any, Protocol, TypeVar
 
 import xxhash
 
-from yoloprep.ahead import results_ahead
 from yoloprep.errors import UsageError
 from yoloprep.storage import local
 from yoloprep.storage.entries import Entry, TooLarge
+from yoloprep.support.ahead import results_ahead
 
 Result = TypeVar("Result")
+Content = bytes | Exception | None  # a file's bytes, the lasting reason why it has none, or no file at all
 SCHEMES = ("gs://", "s3://")
+REQUESTS_AT_ONCE = 32
 
 # These are facts about a file. Any other error may pass, so it fails the build rather than become a finding.
 LASTING_ERRORS = (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError)
-# How SMB shares, some FUSE mounts and others say that they do not sync folders.
-_NOT_FOR_FOLDERS = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EBADF, errno.EACCES, errno.EPERM)
 
 
 class NewFile(Protocol):
     """A file that has no name until it is published, and is whole and durable from then on."""
 
     def append(self, data: bytes | memoryview) -> None: ...
-
-    def append_pages(self, data: memoryview) -> None:
-        """Whole pages of memory, before any `append`."""
 
     def publish(self, name: str, head: bytes = b"") -> None:
         """`head` replaces the first bytes."""
@@ -62,9 +58,16 @@ def absolute(path: str | os.PathLike[str]) -> str:
 def resolve(base: str, path: str) -> str:
     """`path` as seen from the folder `base`, without dots."""
     joined = path if is_remote(path) else os.path.join(base, path)
-    return (
-        joined[:4] + os.path.normpath("/" + joined[5:].lstrip("/")) if is_remote(joined) else os.path.normpath(joined)
-    )
+    if not is_remote(joined):
+        return os.path.normpath(joined)
+    scheme, _, rest = joined.partition("://")
+    return f"{scheme}:/{os.path.normpath('/' + rest.lstrip('/'))}"
+
+
+def user_cache_folder(name: str) -> str:
+    import platformdirs
+
+    return os.path.join(platformdirs.user_cache_dir("yoloprep", appauthor=False), name)
 
 
 def read(path: str, limit: float = math.inf) -> bytes:
@@ -77,11 +80,24 @@ def read_range(path: str, start: int, count: int) -> bytes:
     return bytes(_backend(path).read(path, start, count, math.inf))
 
 
+def try_read(path: str | None, limit: float) -> Content:
+    try:
+        return None if path is None else read(path, limit)
+    except (TooLarge, *LASTING_ERRORS) as error:
+        return error
+
+
+def read_each(paths: Iterable[str | None], limit: float, ahead: int = REQUESTS_AT_ONCE) -> Iterator[Content]:
+    return overlapped(partial(try_read, limit=limit), paths, ahead)
+
+
 def entries(folder: str) -> dict[str, Entry]:
-    return dict(_backend(folder).entries(folder) or {})
+    """By name. Empty for a folder that does not exist."""
+    return dict(_backend(folder).entries(folder))
 
 
 def size_of(path: str) -> int | None:
+    """None if there is no such file."""
     size: int | None = _backend(path).size_of(path)
     return size
 
@@ -91,50 +107,48 @@ def remove(path: str) -> None:
     _backend(path).remove(path)
 
 
+def remove_each(paths: Iterable[str]) -> None:
+    list(overlapped(remove, paths))
+
+
 def new_file(folder: str) -> NewFile:
     file: NewFile = _backend(folder).NewFile(folder)
     return file
 
 
-def write(path: str, data: bytes | memoryview) -> None:
-    """A file that already holds these bytes is left alone."""
-    if size_of(path) != len(data) or read(path) != bytes(data):
-        put(path, data)
-
-
-def put(path: str, data: bytes | memoryview) -> None:
+def write_atomic(path: str, data: bytes | memoryview) -> None:
+    """Readers see the old file or the new one, and the new one is on the disk when this returns."""
     folder, name = os.path.split(path)
     with closing(new_file(folder)) as file:
         file.append(data)
         file.publish(name)
 
 
-def create(path: str, data: bytes) -> None:
+def write_if_changed(path: str, data: bytes | memoryview) -> None:
+    """As `write_atomic`, but a file that already holds these bytes is left alone."""
+    if size_of(path) != len(data) or read(path) != bytes(data):
+        write_atomic(path, data)
+
+
+def write_new(path: str, data: bytes) -> None:
     """One of many new files. As with cp, nothing waits for the disk."""
-    _backend(path).create(path, data)
+    _backend(path).write_new(path, data)
 
 
 def sync_folder(folder: str) -> None:
     """Put a local folder's entries on the disk, so that the names in it survive a power cut."""
-    if is_remote(folder):
-        return
-    try:
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-    except OSError as error:
-        if error.errno not in _NOT_FOR_FOLDERS:
-            raise OSError(error.errno, error.strerror, folder) from None
+    if not is_remote(folder):
+        local.sync_folder(folder)
 
 
 def checksum(data: bytes | memoryview) -> str:
     return xxhash.xxh3_128_hexdigest(data)
 
 
-def overlapped(function: Callable[[Any], Result], paths: Iterable[Any], ahead: int = 32) -> Iterator[Result]:
-    """`function` of each path, in order. On a bucket that many run at once, since each mostly waits."""
+def overlapped(
+    function: Callable[[Any], Result], paths: Iterable[Any], ahead: int = REQUESTS_AT_ONCE
+) -> Iterator[Result]:
+    """`function` of each path, in order. On a bucket, `ahead` of them run at once, since each mostly waits."""
     paths = list(paths)
     if not any(path and is_remote(path) for path in paths):
         yield from map(function, paths)
@@ -144,15 +158,3 @@ def overlapped(function: Callable[[Any], Result], paths: Iterable[Any], ahead: i
         yield from results_ahead(threads, function, paths, ahead - 1)
     finally:
         threads.shutdown(wait=False)
-
-
-def try_read(path: str | None, limit: float) -> bytes | Exception | None:
-    """The file's bytes, or the lasting reason why it has none."""
-    try:
-        return None if path is None else read(path, limit)
-    except (TooLarge, *LASTING_ERRORS) as error:
-        return error
-
-
-def read_each(paths: Iterable[str | None], limit: float, ahead: int = 32) -> Iterator[bytes | Exception | None]:
-    return overlapped(partial(try_read, limit=limit), paths, ahead)

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import fcntl
 import os
 import stat
 import uuid
@@ -10,34 +9,43 @@ import uuid
 from yoloprep.errors import naming
 from yoloprep.storage.entries import TEMPORARY_SUFFIX, Entry, TooLarge
 
-PAST_THE_CACHE = getattr(os, "O_DIRECT", 0)
+# How SMB shares, some FUSE mounts and others say that they do not sync folders.
+_NOT_FOR_FOLDERS = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EBADF, errno.EACCES, errno.EPERM)
 
 
 def read(path: str, start: int, count: int | None, limit: float) -> bytes:
     """In as few system calls as can be: each one hands the GIL to another thread."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe would wait for a writer
-    except OSError as error:
-        if error.errno == errno.ELOOP:  # a link to itself leads to no file, like any other dead link
-            raise FileNotFoundError(error.errno, error.strerror, path) from None
-        raise
+    descriptor = _open_for_reading(path)
     try:
         found = os.fstat(descriptor)
         if stat.S_ISDIR(found.st_mode):
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
         if found.st_size > limit:
             raise TooLarge(path, found.st_size, limit)
-        wanted, data = min(found.st_size - start, found.st_size if count is None else count), b""
-        while len(data) < wanted and (more := os.pread(descriptor, wanted - len(data), start + len(data))):
+        wanted = min(found.st_size - start, found.st_size if count is None else count)
+        data = b""
+        while len(data) < wanted:
+            more = os.pread(descriptor, wanted - len(data), start + len(data))
+            if not more:
+                break
             data += more
         return data
     finally:
         os.close(descriptor)
 
 
-def entries(folder: str) -> dict[str, Entry] | None:
+def _open_for_reading(path: str) -> int:
+    try:
+        return os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe would wait for a writer
+    except OSError as error:
+        if error.errno == errno.ELOOP:  # a link to itself leads to no file, like any other dead link
+            raise FileNotFoundError(error.errno, error.strerror, path) from None
+        raise
+
+
+def entries(folder: str) -> dict[str, Entry]:
     if not os.path.isdir(folder):
-        return None
+        return {}
     found = {}
     with os.scandir(folder) as children:
         for child in children:
@@ -56,17 +64,31 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
-def create(path: str, data: bytes) -> None:
-    if not os.path.isdir(folder := os.path.dirname(path)):
+def write_new(path: str, data: bytes) -> None:
+    folder = os.path.dirname(path)
+    if not os.path.isdir(folder):
         os.makedirs(folder, exist_ok=True)
     with naming(folder), open(path, "xb") as file:
         file.write(data)
 
 
+def sync_folder(folder: str) -> None:
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in _NOT_FOR_FOLDERS:
+            raise OSError(error.errno, error.strerror, folder) from None
+
+
 class NewFile:
     def __init__(self, folder: str) -> None:
         os.makedirs(folder, exist_ok=True)
-        self._folder, self._path = folder, os.path.join(folder, uuid.uuid4().hex + TEMPORARY_SUFFIX)
+        self._folder = folder
+        self._path = os.path.join(folder, uuid.uuid4().hex + TEMPORARY_SUFFIX)
         self._file = open(self._path, "xb", buffering=0)  # noqa: SIM115 (closed by `close`)
 
     def append(self, data: bytes | memoryview) -> None:
@@ -74,13 +96,6 @@ class NewFile:
         with naming(self._folder):
             while rest:
                 rest = rest[self._file.write(rest) :]
-
-    def append_pages(self, data: memoryview) -> None:
-        """Past the page cache. Filling that can cost a third as much as decoding, and pushes out the source."""
-        with contextlib.suppress(OSError):  # not every file system can
-            fcntl.fcntl(self._file, fcntl.F_SETFL, PAST_THE_CACHE)
-        self.append(data)
-        fcntl.fcntl(self._file, fcntl.F_SETFL, 0)
 
     def publish(self, name: str, head: bytes = b"") -> None:
         self._file.seek(0)

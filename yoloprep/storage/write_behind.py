@@ -6,40 +6,38 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
-import numpy as np
-
-from yoloprep.buffers import BufferPool
 from yoloprep.storage import files
 
-CHUNK_BYTES, PAGE_BYTES = 2**22, 2**16  # no system has larger pages
-CHUNKS_IN_ALL, MIN_CHUNKS = 32, 4  # that may wait: enough to go on decoding while a shard is flushed
+CHUNK_BYTES = 2**22  # smaller pieces are gathered, since handing one over costs as much as writing it
+CHUNKS_IN_ALL = 32  # that may wait, for all workers: enough to go on decoding while a shard is flushed
+MIN_CHUNKS = 4  # that may wait for one worker
 
 
 class WriteBehind:
     """Runs one worker's actions in order. After one fails, the rest are skipped, and the worker soon hears of it."""
 
     def __init__(self, workers: int = 1) -> None:
-        self._depth = max(CHUNKS_IN_ALL // workers, MIN_CHUNKS)
-        self._thread, self._waiting = ThreadPoolExecutor(1, "yoloprep-write"), deque[Future[None]]()
-        self._memory, self._failed = BufferPool(self._depth + 2), False
+        self._most_waiting = max(CHUNKS_IN_ALL // workers, MIN_CHUNKS)
+        self._thread = ThreadPoolExecutor(1, "yoloprep-write")
+        self._waiting: deque[Future[None]] = deque()
+        self._failed = False
 
     def do(self, action: Callable[[], object]) -> None:
         self._waiting.append(self._thread.submit(self._run, action))
-        while self._waiting and (len(self._waiting) > self._depth or self._waiting[0].done()):
+        while self._waiting and (len(self._waiting) > self._most_waiting or self._waiting[0].done()):
             self._waiting.popleft().result()
 
     def do_in_any_case(self, action: Callable[[], object]) -> None:
         self._thread.submit(action)
 
-    def new_chunk(self) -> np.ndarray:
-        memory = self._memory.take((CHUNK_BYTES + PAGE_BYTES,))
-        return memory[-memory.ctypes.data % PAGE_BYTES :][:CHUNK_BYTES]
-
     def _run(self, action: Callable[[], object]) -> None:
-        if not self._failed:
-            self._failed = True
+        if self._failed:
+            return
+        try:
             action()
-            self._failed = False
+        except BaseException:
+            self._failed = True
+            raise
 
     def close(self) -> None:
         """All is written when this returns."""
@@ -58,24 +56,32 @@ class WriteBehind:
 
 
 class LargeFile:
-    """A `files.NewFile` that is written behind, in whole pages."""
+    """A `files.NewFile` that is written behind. What is appended must not change afterwards."""
 
     def __init__(self, folder: str, behind: WriteBehind) -> None:
-        self._file, self._behind = files.new_file(folder), behind
-        self._chunk, self._filled = behind.new_chunk(), 0
+        self._file = files.new_file(folder)
+        self._behind = behind
+        self._pieces: list[bytes | memoryview] = []
+        self._gathered_bytes = 0
 
     def append(self, data: bytes | memoryview) -> None:
-        rest = np.frombuffer(data, np.uint8)
-        while len(rest) >= (room := CHUNK_BYTES - self._filled):
-            self._chunk[self._filled :], rest = rest[:room], rest[room:]
-            self._behind.do(partial(self._file.append_pages, self._chunk.data))
-            self._chunk, self._filled = self._behind.new_chunk(), 0
-        self._chunk[self._filled : self._filled + len(rest)] = rest
-        self._filled += len(rest)
+        self._pieces.append(data)
+        self._gathered_bytes += len(data)
+        if self._gathered_bytes >= CHUNK_BYTES:
+            self._hand_over()
 
     def publish(self, name: str, head: bytes = b"") -> None:
-        self._behind.do(partial(self._file.append, self._chunk[: self._filled].data))
+        self._hand_over()
         self._behind.do(partial(self._file.publish, name, head))
 
     def close(self) -> None:
         self._behind.do_in_any_case(self._file.close)
+
+    def _hand_over(self) -> None:
+        self._behind.do(partial(self._write, self._pieces))
+        self._pieces = []
+        self._gathered_bytes = 0
+
+    def _write(self, pieces: list[bytes | memoryview]) -> None:
+        for piece in pieces:
+            self._file.append(piece)

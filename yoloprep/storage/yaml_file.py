@@ -1,13 +1,13 @@
 """YAML files, read as people type them."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
 from yoloprep.errors import DataError
 from yoloprep.storage import files
-from yoloprep.storage.encoding import decode_text
+from yoloprep.storage.encoding import decode
 
 MAX_YAML_BYTES = 4 * 2**20
 MAX_DEPTH = 20
@@ -36,27 +36,40 @@ def _same(first: Any, second: Any) -> bool:
     return all(isinstance(item, str) for item in items) and bool(first == second)
 
 
-def read_yaml(path: str) -> dict[str, Any]:
-    """The top-level mapping, its keys in lower case. Every scalar stays text: a class may be called `no` or `007`."""
-    text = decode_text(files.read(path, MAX_YAML_BYTES)).translate(_AS_TYPED)
+class Yaml(NamedTuple):
+    values: dict[str, Any]  # the top-level mapping, its keys in lower case
+    assumed_encoding: str | None
+
+
+def read_yaml(path: str) -> Yaml:
+    """Every scalar stays text: a class may be called `no` or `007`."""
+    text, assumed_encoding = decode(files.read(path, MAX_YAML_BYTES))
+    text = text.translate(_AS_TYPED)
     text = _QUOTED_WINDOWS_PATH.sub(lambda found: re.sub(r"\\+", "/", found[0]), text)
     try:
-        depth = 0
-        for event in yaml.parse(text, yaml.CBaseLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise DataError(f"{path} nests over {MAX_DEPTH} levels deep. Check that it is the right file.")
+        _refuse_deep_nesting(path, text)
         document = yaml.load(text, _Loader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
+        place = f"{path}:{mark.line + 1}" if mark else path
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-        raise DataError(
-            f"{path}{f':{mark.line + 1}' if mark else ''} is not valid YAML: {problem}. Correct it."
-        ) from None
+        raise DataError(f"{place} is not valid YAML: {problem}. Correct it.") from None
     if not isinstance(document, dict):
         raise DataError(f"{path} must hold lines of `key: value`, with a space after each colon.")
-    return {key.lower(): value for key, value in document.items()}
+    return Yaml({key.lower(): value for key, value in document.items()}, assumed_encoding)
+
+
+def _refuse_deep_nesting(path: str, text: str) -> None:
+    """Before loading, which would overflow the stack."""
+    depth = 0
+    for event in yaml.parse(text, yaml.CBaseLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+        if depth > MAX_DEPTH:
+            raise DataError(f"{path} nests over {MAX_DEPTH} levels deep. Check that it is the right file.")
 
 
 def write_yaml(path: str, document: dict[str, Any]) -> None:
-    files.write(path, yaml.safe_dump(document, allow_unicode=True, sort_keys=False).encode())
+    files.write_if_changed(path, yaml.safe_dump(document, allow_unicode=True, sort_keys=False).encode())

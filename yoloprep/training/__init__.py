@@ -1,3 +1,5 @@
+"""The Dataset and the loader."""
+
 from importlib.util import find_spec
 
 from yoloprep.errors import UsageError

@@ -10,7 +10,8 @@ from torch.utils.data import default_collate
 from yoloprep.errors import UsageError
 from yoloprep.geometry.letterbox import Shapes
 
-# (uint8 RGB (H, W, 3), float32 (N, 5) of class and normalised centre-xywh, a seeded generator) to the first two.
+# It gets uint8 RGB (H, W, 3), float32 (N, 5) of class and normalised centre-xywh, and a seeded generator.
+# It returns the new image and the new labels.
 Transform = Callable[[np.ndarray, np.ndarray, np.random.Generator], tuple[np.ndarray, np.ndarray]]
 
 
@@ -26,6 +27,9 @@ class Batch(NamedTuple):
     targets: torch.Tensor  # float32 (N, 6): index in the batch, class, normalised centre-xywh
     paths: tuple[str, ...]
     shapes: tuple[Shapes | None, ...]
+
+    def __repr__(self) -> str:
+        return f"<Batch of images {tuple(self.images.shape)} and targets {tuple(self.targets.shape)}>"
 
 
 def collate(samples: Sequence[Sample]) -> Batch:

@@ -2,23 +2,25 @@
 
 import logging
 import os
-import re
 from dataclasses import dataclass
 
 from yoloprep.cache.catalog import Catalog
-from yoloprep.cache.downloads import Downloads, user_cache_folder
-from yoloprep.cache.manifest import Shard
+from yoloprep.cache.downloads import Downloads
 from yoloprep.cache.pixels import MappedPixels, PooledPixels
-from yoloprep.cache.shards import is_raw
-from yoloprep.cores import usable_memory
+from yoloprep.cache.shards import Shard, is_raw
 from yoloprep.errors import UsageError
+from yoloprep.model.pixel_format import PixelFormat
 from yoloprep.storage import files
-from yoloprep.text import byte_size
+from yoloprep.support.machine import usable_memory
+from yoloprep.support.text import byte_size
+from yoloprep.training.order.schedule import SHARDS_AHEAD
+from yoloprep.training.order.window import Window
 from yoloprep.training.ranks import ranks_on_this_machine
-from yoloprep.training.window import Window
 
-WINDOW_SHARDS, MIN_WINDOW_SHARDS = 64, 4
-SHARDS_AHEAD = 4  # being downloaded
+MEMORY_BUDGET = "1GB"
+DISK_BUDGET = "20GB"
+WINDOW_SHARDS = 64
+MIN_WINDOW_SHARDS = 4
 MIN_POOL_IMAGES = 16
 SHARE_OF_MEMORY = 0.8  # that raw pixels may fill and still be expected to stay in it
 RAW_BYTES_FOR_RANKS = 256 * 10**9  # ranks must choose one order, so they go by this and not by their own memory
@@ -26,52 +28,51 @@ RAW_BYTES_FOR_RANKS = 256 * 10**9  # ranks must choose one order, so they go by 
 logger = logging.getLogger("yoloprep")
 
 
-def parse_bytes(name: str, value: int | str) -> int:
-    found = re.fullmatch(r"(\d*\.?\d+)\s*(?:([kmgt])(i?))?b?", str(value).strip().lower())
-    if not found:
-        raise UsageError(f"{name} must be a number of bytes, or a size such as '2GB', not {value!r}.")
-    return int(float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " "))
-
-
 @dataclass
 class Budgets:
     shards: list[Shard]
     catalog: Catalog
+    pixel_format: PixelFormat
     memory: int
     disk: int
     download_dir: str | os.PathLike[str] | None
 
     def __post_init__(self) -> None:
         self.remote_sizes = [shard.stored.size for shard in self.shards if files.is_remote(shard.cache)]
-        self.is_mappable = not self.remote_sizes and all(is_raw(shard.name) for shard in self.shards)
-        self.stored_bytes = int(self.catalog.lengths.sum())
-        self.fits_memory = self.stored_bytes <= SHARE_OF_MEMORY * usable_memory()
+        self._is_mappable = not self.remote_sizes and all(is_raw(shard.name) for shard in self.shards)
+        self._stored_bytes = int(self.catalog.lengths.sum())
+        self._fits_memory = self._stored_bytes <= SHARE_OF_MEMORY * usable_memory()
+        self._fits_disk = sum(self.remote_sizes) <= self.disk
+        self._mean_image_bytes = self.pixel_format.channels * int(self.catalog.stored_hw.prod(axis=1).mean())
 
     def open_pixels(self) -> MappedPixels | PooledPixels:
-        if self.is_mappable and self.fits_memory:
+        if self._is_mappable and self._fits_memory:
             return MappedPixels(self.shards, self.catalog)
-        _require("memory_budget", self.memory, 2 * MIN_POOL_IMAGES * self._image_bytes())
-        self._require_disk(1)
-        folder = files.absolute(self.download_dir or user_cache_folder("shards"))
-        return PooledPixels(self.shards, self.catalog, self.memory, Downloads(folder, self.disk))
+        _require("memory_budget", self.memory, 2 * MIN_POOL_IMAGES * self._mean_image_bytes)
+        self._require_disk(ranks_here=1)
+        folder = files.absolute(self.download_dir or files.user_cache_folder("shards"))
+        return PooledPixels(self.shards, self.catalog, self.pixel_format, self.memory, Downloads(folder, self.disk))
 
     def window(self, order: str | None, shuffle: bool, world_size: int) -> Window | None:
         """None for the global order. With several ranks, nothing about this machine has a say."""
         reason = self._reason_for_a_window(world_size)
-        all_fit = sum(self.remote_sizes) <= self.disk
-        if order == "global" or (order is None and all_fit and not (reason and shuffle)):
+        wants_window = not self._fits_disk or (reason and shuffle)
+        if order == "global" or (order is None and not wants_window):
             _require("disk_budget", self.disk, sum(self.remote_sizes))
-            if order is None and shuffle and not self.fits_memory:
+            if order is None and shuffle and not self._fits_memory:
                 logger.warning(
                     "The cache is larger than this machine's memory, so it is read from the disk at random. "
                     'For a quarter of the reads, pass order="window" on every rank.'
                 )
             return None
+
         self._require_disk(ranks_on_this_machine(world_size))
-        shards = WINDOW_SHARDS if all_fit else self._shards_within_disk(world_size)
-        # Half of the pool is for batches in the making. Partners must not keep a shard on the disk for long, either.
-        images = self.memory // (2 * self._image_bytes())
-        images = images if all_fit else min(images, shards * len(self.catalog) // (3 * len(self.shards)))
+        shards = WINDOW_SHARDS
+        images = self.memory // (2 * self._mean_image_bytes)  # half of the pool is for batches in the making
+        if not self._fits_disk:
+            shards = self._shards_within_disk(world_size)
+            # Partners must not keep a shard on the disk for long, so they come from a third of the window.
+            images = min(images, shards * len(self.catalog) // (3 * len(self.shards)))
         window = Window(shards, max(images, MIN_POOL_IMAGES))
         logger.info("The cache is %s. Reading it in a window of %d shards and %d images.", reason or "local", *window)
         return window
@@ -79,13 +80,10 @@ class Budgets:
     def _reason_for_a_window(self, world_size: int) -> str | None:
         if self.remote_sizes:
             return "in a bucket"
-        if not self.is_mappable:
+        if not self._is_mappable:
             return "encoded"
-        fits = self.fits_memory if world_size == 1 else self.stored_bytes <= RAW_BYTES_FOR_RANKS
+        fits = self._fits_memory if world_size == 1 else self._stored_bytes <= RAW_BYTES_FOR_RANKS
         return None if fits else "larger than memory"
-
-    def _image_bytes(self) -> int:
-        return 3 * int(self.catalog.stored_hw.prod(axis=1).mean()) if len(self.catalog) else 1
 
     def _require_disk(self, ranks_here: int) -> None:
         """Each rank needs room for its window, as much again for partners and rect, and the shards ahead."""
@@ -100,6 +98,5 @@ class Budgets:
 
 def _require(name: str, budget: int, needed: int) -> None:
     if budget < needed:
-        raise UsageError(
-            f"{name} is {byte_size(budget)}, and this needs at least {byte_size(needed * 1.01)}. Raise it."
-        )
+        enough = byte_size(needed * 1.01)  # even after it is rounded for the message
+        raise UsageError(f"{name} is {byte_size(budget)}, and this needs at least {enough}. Raise it.")

@@ -4,34 +4,48 @@ import operator
 import os
 import sys
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
 
 from yoloprep.augment.layout import Frame, Images, Partners
 from yoloprep.augment.settings import Augment
-from yoloprep.cache.pixels import shards_of
-from yoloprep.cache.selection import Caches, keep_classes, open_versions, select
-from yoloprep.errors import UsageError, require_whole
+from yoloprep.cache.selection import Caches, Classes, keep_classes, open_versions, select, shards_of
+from yoloprep.errors import UsageError, explained, require_whole
+from yoloprep.geometry.boxes import centres_of
 from yoloprep.geometry.sizes import aspect_ratios, resized_hw
 from yoloprep.settings import MIN_IMG_SIZE
+from yoloprep.support.keywords import public
+from yoloprep.support.text import parse_byte_size
 from yoloprep.training.batches import Sample, Transform, collate
-from yoloprep.training.budgets import Budgets, parse_bytes
-from yoloprep.training.image_epochs import ImageEpochs
-from yoloprep.training.order import Framing
-from yoloprep.training.painter import Painter
-from yoloprep.training.yolov5 import YoloAttributes
+from yoloprep.training.budgets import DISK_BUDGET, MEMORY_BUDGET, Budgets
+from yoloprep.training.image_epochs import MAX_EPOCH, ImageEpochs
+from yoloprep.training.order.batching import Framing
+from yoloprep.training.order.schedule import EQUALLY_LIKELY, Step
+from yoloprep.training.renderer import BatchRenderer
 
 
-class ShardDataset(torch.utils.data.Dataset[Sample], YoloAttributes):
-    """One split of one or more caches. A sample depends on the seed, the epoch and its index, and on nothing else.
+class ShardDataset(torch.utils.data.Dataset[Sample]):
+    """One split of one or more caches, for a stock DataLoader. `create_dataloader` is about three times as fast.
 
-    With `rect`, the images are sorted by aspect ratio, and each run of `batch_size` has its own smallest shape.
-    docs/training.md explains the other arguments.
+    A sample is `(image, targets, path, shapes)`, with uint8 (3, H, W) pixels and float32 (N, 6) targets. It depends on
+    the seed, the epoch and its index, and on nothing else. With `rect`, the images are sorted by aspect ratio, and each
+    run of `batch_size` has its own smallest shape.
+
+    Args:
+        batch_size: For `rect`. By default, the cache's.
+        cache, split, augment, transform, seed, epochs, img_size, rect, stride, pad, classes, single_cls, fraction,
+            memory_budget, disk_budget, download_dir: As for `create_dataloader`.
+
+    Example:
+        >>> dataset = yoloprep.ShardDataset("cache", "train", augment=yoloprep.Augment())
+        >>> stock = torch.utils.data.DataLoader(dataset, 16, shuffle=True, collate_fn=dataset.collate_fn)
     """
 
     collate_fn = staticmethod(collate)
 
+    @public()
     def __init__(
         self,
         cache: Caches,
@@ -46,80 +60,77 @@ class ShardDataset(torch.utils.data.Dataset[Sample], YoloAttributes):
         batch_size: int | None = None,
         stride: int | None = None,
         pad: float = 0.0,
-        classes: Sequence[int | str] | None = None,
+        classes: Classes | None = None,
         single_cls: bool = False,
         fraction: float = 1.0,
-        memory_budget: int | str = "1GB",
-        disk_budget: int | str = "20GB",
+        memory_budget: int | str = MEMORY_BUDGET,
+        disk_budget: int | str = DISK_BUDGET,
         download_dir: str | os.PathLike[str] | None = None,
     ) -> None:
         require_whole("seed", seed, 0)
         if not (augment is None or isinstance(augment, Augment)):
             raise UsageError(f"augment must be a yoloprep.Augment or None, not {augment!r}.")
-        if augment and augment.close_mosaic and epochs is None:
-            raise UsageError(
-                f"close_mosaic={augment.close_mosaic} counts from the end of training, so pass epochs= too."
-            )
-        self.split, self.augment, self.seed, self.epochs = split, augment, seed, epochs
+        self.split = split
+        self.augment = augment
+        self.seed = seed
+        self.epochs = epochs
+        self.closing_epoch = _closing_epoch(augment, epochs)
 
-        self._versions = versions = open_versions(cache)  # held for as long as the dataset lives
-        built = min((version.manifest.settings for version in versions), key=operator.itemgetter("img_size"))
-        self.img_size = built["img_size"] if img_size is None else img_size
-        require_whole("img_size", self.img_size, MIN_IMG_SIZE)
-        if self.img_size > built["img_size"]:
-            raise UsageError(
-                f"The cache holds {built['img_size']} px. For img_size={img_size}, build it with that size."
-            )
-        batch_size = built["batch_size"] if batch_size is None else batch_size
-        self.framing = Framing(batch_size, self.img_size, built["stride"] if stride is None else stride, pad, rect)
+        with explained():
+            self._versions = open_versions(cache)  # held for as long as the dataset lives
+            self.framing = self._framing(img_size, batch_size, stride, pad, rect)
+            self.catalog = select(self._versions, split, fraction, seed, rect)
+            shards = shards_of(self._versions, self.catalog)
+        manifest = self._versions[0].manifest
+        keep_classes(self.catalog, manifest.names, classes, single_cls)
+        self.names = ["item"] if single_cls else manifest.names
+        self.img_size = self.framing.img_size
+        self.aspects = aspect_ratios(self.catalog.original_hw)
+        self.batch_shapes = self.framing.shapes(self.aspects, self.framing.batch_size)
 
-        self.catalog = catalog = select(versions, split, fraction, seed, rect)
-        keep_classes(catalog, versions[0].manifest.names, classes, single_cls)
-        self.names = ["item"] if single_cls else versions[0].manifest.names
-        self.aspects = aspect_ratios(catalog.original_hw)
-        self.batch_shapes = self.framing.shapes(self.aspects, batch_size)
-        images = Images(resized_hw(catalog.original_hw, self.img_size), catalog.mean_rgb)
-        memory, disk = parse_bytes("memory_budget", memory_budget), parse_bytes("disk_budget", disk_budget)
-        self.budgets = Budgets(shards_of(versions, catalog), catalog, memory, disk, download_dir)
-        self.painter = Painter(catalog, self.budgets.open_pixels(), images, seed, transform)
-        self.everyone = Partners(np.arange(len(catalog)), np.empty(0))
-        self._image_epochs = ImageEpochs(len(catalog))
+        memory = parse_byte_size("memory_budget", memory_budget)
+        disk = parse_byte_size("disk_budget", disk_budget)
+        self.budgets = Budgets(shards, self.catalog, manifest.pixel_format, memory, disk, download_dir)
+        images = Images(resized_hw(self.catalog.original_hw, self.img_size), self.catalog.mean_rgb)
+        self.renderer = BatchRenderer(self.catalog, self.budgets.open_pixels(), images, seed, transform)
+        self.assigned_images: np.ndarray | None = None  # through `indices`
+        self._partners = Partners(np.arange(self.n), EQUALLY_LIKELY)
+        self._image_epochs = ImageEpochs(self.n)
+
+    def _framing(
+        self, img_size: int | None, batch_size: int | None, stride: int | None, pad: float, rect: bool
+    ) -> Framing:
+        """What is not given is as the cache with the smallest images has it."""
+        built = min((version.manifest.settings for version in self._versions), key=lambda each: each.img_size)
+        img_size = built.img_size if img_size is None else img_size
+        require_whole("img_size", img_size, MIN_IMG_SIZE)
+        if img_size > built.img_size:
+            raise UsageError(f"The cache holds {built.img_size} px. For img_size={img_size}, build it with that size.")
+        batch_size = built.batch_size if batch_size is None else batch_size
+        return Framing(batch_size, img_size, built.stride if stride is None else stride, pad, rect)
+
+    def __repr__(self) -> str:
+        caches = ", ".join(version.cache for version in self._versions)
+        boxes = len(self.catalog.instances.classes)
+        counts = f"{self.n:,} images, {boxes:,} boxes, {len(self.names):,} classes"
+        return f"<ShardDataset {self.split} of {caches}: {counts}, {self.img_size} px, augment={self.augment}>"
 
     def __len__(self) -> int:
         self._image_epochs.follow_sampler(caller=sys._getframe().f_back)
-        return len(self.catalog)
-
-    def set_epoch(self, epoch: int) -> None:
-        require_whole("epoch", epoch, 0, 2**30)
-        self._image_epochs.set(epoch)
-
-    @property
-    def closing_epoch(self) -> int | None:
-        """The first epoch without mosaic."""
-        if self.augment and self.augment.close_mosaic and self.epochs is not None:
-            return self.epochs - self.augment.close_mosaic
-        return None
-
-    def augment_for(self, mosaic_closed: bool) -> Augment | None:
-        return self.augment.without_mosaic() if self.augment and mosaic_closed else self.augment
+        return self.n
 
     def __getitem__(self, index: int) -> Sample:
-        if self.augment and (self.augment.multi_scale or self.augment.multi_scale_px):
+        if self.augment and self.augment.is_multi_scale:
             raise UsageError(
                 "Multi-scale sizes belong to batches, not samples. Use create_dataloader, or set them to 0."
             )
-        count = len(self.catalog)
-        index = range(count)[operator.index(index)]
+        index = range(self.n)[operator.index(index)]
         epoch, variant = self._image_epochs.turn(index)
-        image, repeat = (index, 0) if self.redrawn is None else (int(self.redrawn[index]), index)
-        if variant:
-            repeat = hash((repeat, variant)) % 2**32
-        positions = np.array([image + repeat * count])
         closed = self.closing_epoch is not None and self._image_epochs.has_reached(self.closing_epoch, index)
         height, width = self.batch_shapes[index // self.framing.batch_size].tolist()
-        frame = Frame(height, width, height, width)
+        step = Step(np.array([self._position(index, variant)]), self._partners, Frame(height, width, height, width))
         out = torch.empty((1, 3, height, width), dtype=torch.uint8)
-        batch = self.painter.paint(self.augment_for(closed), epoch, positions, self.everyone, frame, out)
+        batch = self.renderer.render(self.augment_for(closed), epoch, step, out)
         return Sample(out[0], batch.targets, batch.paths[0], batch.shapes[0])
 
     def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
@@ -131,3 +142,65 @@ class ShardDataset(torch.utils.data.Dataset[Sample], YoloAttributes):
             samples.append(self[index])
             self._image_epochs.advance(index)
         return samples
+
+    def _position(self, index: int, variant: int) -> int:
+        """Position p shows image p % n, and each such position is augmented in its own way."""
+        image = index
+        repeat = 0
+        if self.assigned_images is not None:
+            image = int(self.assigned_images[index])
+            repeat = index
+        if variant:
+            repeat = hash((repeat, variant)) % 2**32
+        return image + repeat * self.n
+
+    def set_epoch(self, epoch: int) -> None:
+        """Say which epoch the next pass is."""
+        require_whole("epoch", epoch, 0, MAX_EPOCH)
+        self._image_epochs.set(epoch)
+
+    def augment_for(self, mosaic_closed: bool) -> Augment | None:
+        return self.augment.without_mosaic() if self.augment and mosaic_closed else self.augment
+
+    @property
+    def n(self) -> int:
+        """The number of images."""
+        return len(self.catalog)
+
+    @property
+    def im_files(self) -> Sequence[str]:
+        """The path of each image."""
+        return self.catalog.paths
+
+    @property
+    def shapes(self) -> np.ndarray:
+        """The original width and height of each image."""
+        return self.catalog.original_hw[:, ::-1]
+
+    @cached_property
+    def labels(self) -> list[np.ndarray]:
+        """For each image, (N, 5) rows of class and normalised centre and size. They are copies, made on first use."""
+        instances = self.catalog.instances
+        rows = np.column_stack([instances.classes, centres_of(instances.boxes_xyxy)]).astype(np.float32)
+        return np.split(rows, instances.starts[1:-1])
+
+    @property
+    def indices(self) -> Sequence[int]:
+        """The images of an epoch. A trainer may assign its own weighted draw to this."""
+        return range(self.n) if self.assigned_images is None else self.assigned_images.tolist()
+
+    @indices.setter
+    def indices(self, images: Sequence[int]) -> None:
+        drawn = np.array(images, np.int64)
+        if drawn.shape != (self.n,) or not ((drawn >= 0) & (drawn < self.n)).all():
+            raise UsageError(f"indices must be {self.n} numbers of images, each from 0 to {self.n - 1}.")
+        self.assigned_images = drawn
+
+
+def _closing_epoch(augment: Augment | None, epochs: int | None) -> int | None:
+    """The first epoch without mosaic."""
+    if not (augment and augment.close_mosaic):
+        return None
+    if epochs is None:
+        raise UsageError(f"close_mosaic={augment.close_mosaic} counts from the end of training, so pass epochs= too.")
+    return epochs - augment.close_mosaic

@@ -14,8 +14,10 @@ import torch
 from torch.utils.data import DistributedSampler
 
 from yoloprep.errors import UsageError
-from yoloprep.training.ranks import Rank, find_rank, in_process_group
+from yoloprep.training.order.batching import Rank
+from yoloprep.training.ranks import find_rank, in_process_group
 
+MAX_EPOCH = 2**30
 PEEKS = 3  # extra reads of an image that are still taken for whole passes
 
 
@@ -69,7 +71,9 @@ class ImageEpochs:
         was_used = epoch < self._first_unused.numpy()[image]
         # Another rank may count differently, or be given the same image as padding.
         rank = 0 if told_by == ToldBy.USER else self._rank().number
-        return Turn(epoch, rank + ((told_epoch + 1) << 32 if was_used else 0))
+        if was_used:
+            return Turn(epoch, variant=hash((rank, told_epoch)))
+        return Turn(epoch, variant=rank)
 
     def advance(self, image: int) -> None:
         first_unused = self._first_unused.numpy()

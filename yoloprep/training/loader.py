@@ -6,30 +6,48 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from yoloprep.augment.settings import Augment
-from yoloprep.cache.selection import Caches
-from yoloprep.cores import cores_of_one_rank
 from yoloprep.errors import UsageError, require_whole
-from yoloprep.per_process import PerProcess
+from yoloprep.geometry.sizes import padding_of
 from yoloprep.storage.files import checksum
+from yoloprep.support.keywords import public
+from yoloprep.support.machine import cores_of_one_rank
+from yoloprep.support.per_process import PerProcess
 from yoloprep.training.batches import Batch
 from yoloprep.training.dataset import ShardDataset
-from yoloprep.training.order import Leg
+from yoloprep.training.image_epochs import MAX_EPOCH
+from yoloprep.training.order.batching import EpochSegment, Rank
+from yoloprep.training.order.sampling import checked_class_maps
+from yoloprep.training.order.schedule import Draw, Schedule, Steps
+from yoloprep.training.order.window import Window
 from yoloprep.training.prefetch import Prefetcher, batches_that_fit
-from yoloprep.training.ranks import others_agree, ranks_on_this_machine
-from yoloprep.training.schedule import Schedule, Steps
-from yoloprep.training.state import STATE_VERSION, Cursor, check_state, identity_of
-from yoloprep.training.window import Window
-from yoloprep.training.yolov5 import Sampler
+from yoloprep.training.ranks import check_rank, find_rank, others_agree, ranks_on_this_machine
+from yoloprep.training.sampler import Sampler
+from yoloprep.training.state import Cursor, SavedState, identity_of
+
+MAX_WORKERS = 1024
 
 
 class Loader:
-    """Gives a `Batch` a step, or what `collate` makes of it. Iterating again gives the next epoch."""
+    """Gives a `Batch` a step, or what `collate` makes of it. Iterating again gives the next epoch.
+
+    `create_dataloader` makes one together with its dataset.
+
+    Args:
+        dataset: It has the batch size, the seed and the augmentation.
+        shuffle, image_weights, repeat_threshold, order, workers, rank, world_size, pin_memory, collate: As for
+            `create_dataloader`.
+
+    Example:
+        >>> loader = yoloprep.Loader(yoloprep.ShardDataset("cache", batch_size=8), shuffle=True)
+    """
 
     batch_sampler = None  # trainers look for it beside `sampler`
 
+    @public()
     def __init__(
         self,
         dataset: ShardDataset,
@@ -44,58 +62,77 @@ class Loader:
         pin_memory: bool | None = None,
         collate: Callable[[Batch], Any] | None = None,
     ) -> None:
-        self.dataset, self.batch_size, self._collate = dataset, dataset.framing.batch_size, collate
+        if order not in (None, "global", "window"):
+            raise UsageError(f"order must be 'global' or 'window', not {order!r}.")
         if workers is not None:
-            require_whole("workers", workers, 0, 1024)
+            require_whole("workers", workers, 0, MAX_WORKERS)
+        check_rank(rank, world_size)
+        if shuffle is None:
+            shuffle = dataset.augment is not None or image_weights or repeat_threshold is not None
+        self.dataset = dataset
+        self.batch_size = dataset.framing.batch_size
+        self._schedule = _schedule_of(dataset, shuffle, image_weights, repeat_threshold)
+        self._order = order
         self._workers = workers
+        self._given_rank = rank
+        self._given_world_size = world_size
         self._may_pin = pin_memory is not False
-        self.schedule = Schedule(dataset, shuffle, image_weights, repeat_threshold, order, rank, world_size)
-        self._cursor, self._begun, self._mosaic_closed = Cursor(0), False, False
+        self._collate = collate
+
+        self._cursor = Cursor(epoch=0)
+        self._class_maps: list[float] | None = None  # for the next epoch
+        self._mosaic_closed = False
+        self._loaded_state: SavedState | None = None
+        self._windows: dict[int, Window | None] = {}  # by world size
         self._prefetcher = PerProcess(Prefetcher)
+        self._window_for(world_size or find_rank().world_size)  # refuses too small a budget now
+
+    def __repr__(self) -> str:
+        return f"<Loader of batches of {self.batch_size}, at epoch {self.epoch}, over {self.dataset!r}>"
+
+    def __len__(self) -> int:
+        """This rank's steps in a whole epoch."""
+        return self._schedule.step_count(self._rank(), self._window())
 
     @property
     def rank(self) -> int:
-        return self.schedule.rank
+        return self._rank().number
 
     @property
     def world_size(self) -> int:
-        return self.schedule.world_size
+        return self._rank().world_size
 
     @property
     def num_workers(self) -> int:
-        """As given, or this rank's share of the cores."""
+        """The number of threads: as given, or this rank's share of the cores."""
         if self._workers is not None:
             return self._workers
         return cores_of_one_rank(ranks_on_this_machine(self.world_size))
 
     @num_workers.setter
     def num_workers(self, workers: int) -> None:
-        require_whole("workers", workers, 0, 1024)
+        require_whole("workers", workers, 0, MAX_WORKERS)
         self._workers = workers
 
     @property
     def pin_memory(self) -> bool:
-        """CUDA is not asked until it is needed: a process that has asked cannot fork ranks that use it."""
+        # CUDA is not asked until it is needed: a process that has asked cannot fork ranks that use it.
         return self._may_pin and torch.cuda.is_available()
-
-    def __len__(self) -> int:
-        """The steps of a whole epoch."""
-        return self.schedule.step_count()
 
     @property
     def sampler(self) -> Sampler:
-        return Sampler(self)
+        return Sampler(self._next_images, self.set_epoch)
 
     @property
     def epoch(self) -> int:
         """The epoch that the next iteration gives, or goes on with."""
-        return self._cursor.epoch + (self._begun or self._cursor.finished)
+        return self._cursor.next_epoch
 
     def set_epoch(self, epoch: int) -> None:
-        """Naming the epoch of a state that was just loaded keeps its position."""
-        require_whole("epoch", epoch, 0, 2**30)
-        if epoch != self._cursor.epoch or self._begun:
-            self._cursor, self._begun = Cursor(int(epoch)), False
+        """Choose the next iteration's epoch. Naming the epoch of a state that was just loaded keeps its position."""
+        require_whole("epoch", epoch, 0, MAX_EPOCH)
+        if epoch != self._cursor.epoch or self._cursor.begun:
+            self._cursor = Cursor(int(epoch))
         self._cursor.finished = False
 
     def close_mosaic(self) -> None:
@@ -104,39 +141,77 @@ class Loader:
 
     def update_image_weights(self, class_maps: Sequence[float] | None) -> None:
         """Favour the classes with a low mAP, from the next epoch on. Every rank must give the same values."""
-        self.schedule.weigh(class_maps)
+        if not self._schedule.image_weights:
+            raise UsageError("This loader does not weigh its images. Create it with image_weights=True.")
+        self._class_maps = checked_class_maps(class_maps, len(self.dataset.names))
 
     def padding(self) -> dict[str, float]:
         """`padding`, the share of an epoch's frames that letterboxing pads, and `saved`, of pixels against squares."""
-        return self.schedule.padding()
+        steps = self._whole_epoch(0)
+        images_hw = self.dataset.renderer.images.size_hw[steps.given_positions() % self.dataset.n]
+        frames_hw = np.repeat(steps.frames[:, :2], steps.sizes(), axis=0)
+        return padding_of(images_hw, frames_hw, self.dataset.img_size)._asdict()
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch that was given, as plain values. It is the same on every training rank."""
+        window = self._window()
+        return SavedState(
+            version=1,
+            identity=identity_of(self._schedule, self.dataset.catalog),
+            window=window and (*window, self.dataset.catalog.layout),
+            epoch=self._cursor.epoch,
+            segments=[*self._cursor.segments],
+            finished=self._cursor.finished,
+            mosaic_closed=self._mosaic_closed,
+            class_maps=(self._cursor.class_maps, self._class_maps),
+        ).as_plain_values()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """The next iteration goes on from the state, with any number of workers or ranks."""
+        saved = SavedState.of(state)
+        saved.require_same(identity_of(self._schedule, self.dataset.catalog), self.dataset.catalog)
+        self._loaded_state = saved
+        self._cursor = saved.cursor()
+        self._class_maps = saved.class_maps[1]
+        self._mosaic_closed = saved.mosaic_closed
+
+    def close(self) -> None:
+        """End the threads now, rather than when the loader is collected."""
+        self._prefetcher.get().close()
 
     def __iter__(self) -> Iterator[Any]:
         """Nothing happens until the first batch is asked for: trainers make iterators that they never use."""
-        self.set_epoch(self.epoch)
-        cursor, self._begun = self._cursor, True
-        if not cursor.legs:
-            cursor.class_maps = self.schedule.class_maps
-        if not cursor.legs or cursor.legs[-1][:2] != (self.world_size, self.batch_size):
-            cursor.legs.append(Leg(self.world_size, self.batch_size, 0))
-        self._require_same_shards(cursor.epoch)
-        steps = self.schedule.steps(cursor.epoch, cursor.legs, cursor.class_maps)
-
-        while (done := cursor.legs[-1].steps) < len(steps.pieces):
-            started_with = self._mosaic_closed, os.getpid()
+        cursor, steps = self._begin_epoch()
+        while (done := cursor.segments[-1].steps) < len(steps):
+            prefetched_under = self._mosaic_closed, os.getpid()
             with closing(self._prefetch(cursor.epoch, steps, done)) as batches:
                 for batch in batches:
                     done += 1
-                    cursor.legs[-1] = cursor.legs[-1]._replace(steps=done)
-                    cursor.finished = done == len(steps.pieces)
+                    cursor.segments[-1] = cursor.segments[-1]._replace(steps=done)
+                    cursor.finished = done == len(steps)
                     yield batch
-                    if started_with != (self._mosaic_closed, os.getpid()):  # what is ahead is stale, or the parent's
-                        break
+                    if prefetched_under != (self._mosaic_closed, os.getpid()):
+                        break  # what is ahead is out of date, or belongs to the process that forked this one
+
+    def _begin_epoch(self) -> tuple[Cursor, Steps]:
+        rank = self._rank()
+        self.set_epoch(self.epoch)
+        cursor = self._cursor
+        cursor.begun = True
+        if not cursor.segments:
+            cursor.class_maps = self._class_maps
+        new_segment = EpochSegment(rank.world_size, self.batch_size, steps=0)
+        if not cursor.segments or cursor.segments[-1]._replace(steps=0) != new_segment:
+            cursor.segments.append(new_segment)
+        self._require_same_shards(cursor.epoch)
+        draw = Draw(cursor.epoch, cursor.class_maps, self.dataset.assigned_images)
+        return cursor, self._schedule.steps(draw, cursor.segments, rank, self._window())
 
     def _require_same_shards(self, epoch: int) -> None:
         """Each rank takes its share of a windowed epoch by shard, and two builds may fill their shards differently."""
-        if self.world_size == 1 or not self.schedule.window:
+        if self.world_size == 1 or not self._window():
             return
-        topic = checksum(repr([epoch, identity_of(self.dataset, **self.schedule.settings())]).encode())
+        topic = checksum(repr([epoch, identity_of(self._schedule, self.dataset.catalog)]).encode())
         if not others_agree(topic, self.dataset.catalog.layout):
             raise UsageError(
                 "The ranks' caches hold the same images in different shards, so some images would come twice and "
@@ -145,52 +220,57 @@ class Loader:
 
     def _prefetch(self, epoch: int, steps: Steps, first: int) -> Generator[Any, None, None]:
         closing_epoch = self.dataset.closing_epoch
-        augment = self.dataset.augment_for(
-            self._mosaic_closed or (closing_epoch is not None and epoch >= closing_epoch)
-        )
-        device = torch.cuda.current_device() if self.pin_memory else None
-        largest_batch = 3 * self.batch_size * int(steps.frames[:, 2:].prod(axis=1).max())
-        most_ahead = max(batches_that_fit(largest_batch), self._workers or 0)  # threads that were asked for get work
-        make = partial(self._make, augment, epoch, steps, device)
-        return self._prefetcher.get().results(make, range(first, len(steps.pieces)), self.num_workers, most_ahead)
+        is_closed = self._mosaic_closed or (closing_epoch is not None and epoch >= closing_epoch)
+        gpu = torch.cuda.current_device() if self.pin_memory else None
+        make = partial(self._make_batch, self.dataset.augment_for(is_closed), epoch, steps, gpu)
+        largest_batch_bytes = 3 * self.batch_size * int(steps.frames[:, 2:].prod(axis=1).max())
+        most_ahead = max(
+            batches_that_fit(largest_batch_bytes), self._workers or 0
+        )  # threads that were asked for get work
+        return self._prefetcher.get().results(make, range(first, len(steps)), self.num_workers, most_ahead)
 
-    def _make(self, augment: Augment | None, epoch: int, steps: Steps, device: int | None, step: int) -> Any:
-        self.dataset.painter.pixels.expect(steps.shards_ahead(step))
-        positions, partners, frame = steps.step(step)
-        out = self._prefetcher.get().new_images((len(positions), 3, frame.out_height, frame.out_width), device)
-        batch = self.dataset.painter.paint(augment, epoch, positions, partners, frame, out)
+    def _make_batch(self, augment: Augment | None, epoch: int, steps: Steps, gpu: int | None, number: int) -> Any:
+        renderer = self.dataset.renderer
+        renderer.pixels.expect(steps.shards_ahead(number))
+        step = steps.step(number)
+        shape = len(step.positions), 3, step.frame.out_height, step.frame.out_width
+        batch = renderer.render(augment, epoch, step, self._prefetcher.get().new_images(shape, gpu))
         return self._collate(batch) if self._collate else batch
 
-    def state_dict(self) -> dict[str, Any]:
-        """The position after the last batch that was given, as plain values. It is the same on every training rank."""
-        cursor = self._cursor
-        return {
-            "version": STATE_VERSION,
-            "identity": identity_of(self.dataset, **self.schedule.settings()),
-            "window": self.schedule.window and [*self.schedule.window, self.dataset.catalog.layout],
-            "epoch": cursor.epoch,
-            "legs": [list(leg) for leg in cursor.legs],
-            "finished": cursor.finished,
-            "mosaic_closed": self._mosaic_closed,
-            "class_maps": [cursor.class_maps, self.schedule.class_maps],
-        }
+    def _rank(self) -> Rank:
+        """It is looked up each time, since a trainer may start the process group after the loader was made."""
+        return find_rank(self._given_rank, self._given_world_size)
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """The next iteration goes on from the state, with any number of workers or ranks."""
-        check_state(state, identity_of(self.dataset, **self.schedule.settings()), self.dataset)
-        self.schedule.keep_window(state["window"] and Window(*state["window"][:2]))
-        self._cursor = Cursor(
-            state["epoch"], [Leg(*leg) for leg in state["legs"]], state["finished"], state["class_maps"][0]
-        )
-        self._begun, self._mosaic_closed = False, state["mosaic_closed"]
-        self.schedule.class_maps = state["class_maps"][1]
+    def _window(self) -> Window | None:
+        if self._loaded_state:
+            return self._loaded_state.saved_window()
+        return self._window_for(self.world_size)
 
-    def close(self) -> None:
-        """End the threads now, rather than when the loader is collected."""
-        self._prefetcher.get().close()
+    def _window_for(self, world_size: int) -> Window | None:
+        if world_size not in self._windows:
+            self._windows[world_size] = self.dataset.budgets.window(self._order, self._schedule.shuffle, world_size)
+        return self._windows[world_size]
+
+    def _whole_epoch(self, epoch: int) -> Steps:
+        rank = self._rank()
+        draw = Draw(epoch, self._class_maps, self.dataset.assigned_images)
+        return self._schedule.steps(draw, self._schedule.whole_epoch(rank), rank, self._window())
+
+    def _next_images(self) -> np.ndarray:
+        return self._whole_epoch(self.epoch).given_positions() % self.dataset.n
 
 
-def create_dataloader(cache: Caches, split: str = "train", batch_size: int = 16, **options: Any) -> Loader:
-    """A Loader over a ShardDataset. `options` are the keywords of either; docs/training.md lists them."""
-    loader_options = {name: options.pop(name) for name in Loader.__init__.__kwdefaults__ or {} if name in options}
-    return Loader(ShardDataset(cache, split, batch_size=batch_size, **options), **loader_options)
+def _schedule_of(dataset: ShardDataset, shuffle: bool, image_weights: bool, repeat_threshold: float | None) -> Schedule:
+    return Schedule(
+        instances=dataset.catalog.instances,
+        class_count=len(dataset.names),
+        aspects=dataset.aspects,
+        shards=dataset.catalog.shards,
+        is_downloaded=bool(dataset.budgets.remote_sizes),
+        framing=dataset.framing,
+        augment=dataset.augment,
+        seed=dataset.seed,
+        shuffle=shuffle,
+        image_weights=image_weights,
+        repeat_threshold=repeat_threshold,
+    )

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from yoloprep.ahead import results_ahead
-from yoloprep.buffers import BufferPool
+from yoloprep.support.ahead import results_ahead
+from yoloprep.support.buffers import BufferPool
 
 MAX_BYTES_AHEAD = 2**30
 MIN_BATCHES_AHEAD = 2

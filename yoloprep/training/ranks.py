@@ -1,16 +1,11 @@
 """This process's place in a distributed job."""
 
 import os
-from typing import NamedTuple
 
 import torch.distributed
 
 from yoloprep.errors import UsageError, require_whole
-
-
-class Rank(NamedTuple):
-    number: int
-    world_size: int
+from yoloprep.training.order.batching import Rank
 
 
 def in_process_group() -> bool:

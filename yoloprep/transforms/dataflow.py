@@ -1,10 +1,10 @@
 """What Dataflow needs beyond the graph."""
 
-import base64
 import contextlib
-import hashlib
+import shutil
+import subprocess
+import sys
 import tempfile
-import zipfile
 from collections.abc import Iterator, Sequence
 from importlib import metadata
 from importlib.util import find_spec
@@ -13,25 +13,21 @@ from typing import Any
 
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, WorkerOptions
 
-from yoloprep.building.job import Job, Monitor
-from yoloprep.errors import UsageError
+from yoloprep.building.job import Job
+from yoloprep.building.monitor import Monitor
+from yoloprep.errors import TEMPORARY_PREFIX, UsageError
+from yoloprep.settings import EXTRA_DECODERS, SPLITS, Settings
 from yoloprep.storage.files import is_remote
-from yoloprep.verify.extra_formats import installed_formats
 
 PACKAGE = Path(__file__).parent.parent
 
 
 def refuse_early(job: Job, flags: Sequence[str]) -> None:
     """All that would otherwise fail minutes after submitting, or make Beam create a bucket."""
-    settings, cloud = job.settings, PipelineOptions(list(flags)).view_as(GoogleCloudOptions)
-    for path in (
-        job.source,
-        job.cache,
-        *(path for split in ("train", "val", "test") for path in settings.sources_of(split)),
-        settings.images,
-        settings.labels,
-        settings.names,
-    ):
+    settings = job.settings
+    cloud = PipelineOptions(list(flags)).view_as(GoogleCloudOptions)
+    split_sources = [path for split in SPLITS for path in settings.sources_of(split)]
+    for path in (job.source, job.cache, *split_sources, settings.images, settings.labels, settings.names):
         if isinstance(path, str) and not is_remote(path):
             raise UsageError(f"Dataflow's workers cannot see {path}. Copy it to a bucket, and give its gs:// URL.")
     if missing := [f"--{name}" for name in ("project", "region", "temp_location") if not getattr(cloud, name)]:
@@ -49,35 +45,28 @@ def with_our_package(flags: Sequence[str]) -> Iterator[list[str]]:
     options = PipelineOptions(list(flags))
     cloud = options.view_as(GoogleCloudOptions)
     flags = [f"--staging_location={cloud.temp_location}", "--no_save_main_session", *flags]
-    with tempfile.TemporaryDirectory(prefix="yoloprep-") as folder:
+    with tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX) as folder:
         in_container = options.view_as(WorkerOptions).sdk_container_image
         yield flags if in_container else [*flags, f"--extra_package={write_wheel(Path(folder))}"]
 
 
 def write_wheel(folder: Path) -> Path:
-    """From the installed files, so that it works the same from a checkout and from a wheel. It has no extras."""
+    """From the installed files, so that it works the same from a checkout and from a wheel.
+
+    Its workers get the extra decoders that are installed here, and no other extra.
+    """
     installed = metadata.distribution("yoloprep")
     needs = [each for each in installed.requires or [] if "extra ==" not in each]
-    needs += ["pillow-heif", "rawpy"] if installed_formats() else []
-    stem, lines = f"yoloprep-{installed.version}", "".join(f"Requires-Dist: {each}\n" for each in needs)
-    described = f"Metadata-Version: 2.1\nName: yoloprep\nVersion: {installed.version}\n{lines}"
-    contents = {
-        f"yoloprep/{path.relative_to(PACKAGE)}": path.read_bytes() for path in sorted(PACKAGE.rglob("*.py"))
-    } | {
-        f"{stem}.dist-info/METADATA": described.encode(),
-        f"{stem}.dist-info/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-    }
-    record = "".join(f"{name},sha256={_digest(data)},{len(data)}\n" for name, data in contents.items())
-    contents[f"{stem}.dist-info/RECORD"] = f"{record}{stem}.dist-info/RECORD,,\n".encode()
-    path = folder / f"{stem}-py3-none-any.whl"
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
-        for name, data in contents.items():
-            wheel.writestr(name, data)
-    return path
-
-
-def _digest(data: bytes) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+    needs += [module for kind, module in EXTRA_DECODERS.items() if Settings().has_decoder(kind)]
+    tree = folder / "unpacked"
+    shutil.copytree(PACKAGE, tree / "yoloprep", ignore=shutil.ignore_patterns("__pycache__"))
+    description = tree / f"yoloprep-{installed.version}.dist-info"
+    description.mkdir()
+    lines = ["Metadata-Version: 2.1", "Name: yoloprep", f"Version: {installed.version}"]
+    (description / "METADATA").write_text("\n".join([*lines, *(f"Requires-Dist: {each}" for each in needs), ""]))
+    (description / "WHEEL").write_text("Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+    subprocess.run([sys.executable, "-m", "wheel", "pack", tree, "-d", folder], check=True, capture_output=True)
+    return next(folder.glob("*.whl"))
 
 
 def announce(result: Any, options: PipelineOptions, monitor: Monitor) -> bool:

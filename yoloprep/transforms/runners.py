@@ -2,7 +2,7 @@
 
 import argparse
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib import import_module
@@ -12,12 +12,15 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from yoloprep.building.job import MONITORS, Job, Monitor
+from yoloprep.building.job import Job
+from yoloprep.building.monitor import Monitor
 from yoloprep.errors import UsageError, YoloprepError
-from yoloprep.text import excerpt
+from yoloprep.support.text import excerpt
 from yoloprep.transforms import dataflow
+from yoloprep.transforms.graph import build_graph
+from yoloprep.transforms.runner_names import DASK_RUNNER, DATAFLOW_RUNNER
 
-Graph = Callable[[Any, Job], Any]
+Graph = Callable[[Any, Job], Any] | None  # None for the usual one
 PARTITIONS_PER_DASK_THREAD = 4
 SHARDS_PER_PARTITION = 4  # at least: Dask deals them by hash, and with fewer some partitions get far more work
 
@@ -29,40 +32,40 @@ def run_locally(graph: Graph, job: Job, flags: Sequence[str], monitor: Monitor) 
     """
     defaults = ["--direct_running_mode=in_memory", f"--direct_num_workers={job.workers}", "--no_pipeline_type_check"]
     pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([*defaults, *checked(flags)]))
-    graph(pipeline, job)
-    MONITORS[job.run_id] = monitor
-    try:
-        with ThreadPoolExecutor(1, "yoloprep-build") as pool:
-            try:
-                pool.submit(pipeline.run).result()
-            except BaseException as error:
-                monitor.stop(error)
-    finally:
-        MONITORS.pop(job.run_id).shared.clear()
+    (graph or build_graph)(pipeline, job)
+    # On another thread, so that Ctrl-C arrives here and not somewhere in Beam.
+    with job.monitored_by(monitor), ThreadPoolExecutor(1, "yoloprep-build") as thread:
+        try:
+            thread.submit(pipeline.run).result()
+        except BaseException as error:
+            monitor.stop(error)
     if monitor.failure:
         raise monitor.failure
 
 
 def run_elsewhere(graph: Graph, job: Job, runner: str, flags: Sequence[str], monitor: Monitor, wait: bool) -> bool:
     """Returns whether the job ran to its end, rather than being staged or left to run."""
+    if not wait and runner != DATAFLOW_RUNNER:
+        monitor.say(f"A job on {runner} may end with the process that started it, so this waits for it.")
+        wait = True
     with contextlib.ExitStack() as stack:
         chosen: Any = runner
-        if runner == "DaskRunner":
-            chosen, flags, job = stack.enter_context(_on_dask(job, flags))
-        elif runner == "DataflowRunner":
+        if runner == DASK_RUNNER:
+            chosen, flags, job = _on_dask(job, flags)
+        elif runner == DATAFLOW_RUNNER:
             flags = stack.enter_context(dataflow.with_our_package(flags))
         options = PipelineOptions(list(checked(flags)))
         try:
             pipeline = beam.Pipeline(chosen, options)
         except (ValueError, ImportError) as error:
             raise UsageError(f"Beam refuses this runner or its options: {error}") from None
-        graph(pipeline, job)
+        (graph or build_graph)(pipeline, job)
         result = None
         try:
             result = pipeline.run()
-            if runner == "DaskRunner":
+            if runner == DASK_RUNNER:
                 stack.callback(result.client.close)
-            if runner == "DataflowRunner" and not dataflow.announce(result, options, monitor):
+            if runner == DATAFLOW_RUNNER and not dataflow.announce(result, options, monitor):
                 return False
             if wait:
                 result.wait_until_finish()
@@ -72,17 +75,16 @@ def run_elsewhere(graph: Graph, job: Job, runner: str, flags: Sequence[str], mon
             raise
         except Exception as error:
             last_line = str(error).strip().rpartition("\n")[2] or repr(error)
-            raise job.reported_failure() or YoloprepError(
-                f"The job failed on {runner}: {excerpt(last_line, 500)}"
-            ) from error
+            unexplained = YoloprepError(f"The job failed on {runner}: {excerpt(last_line, 500)}")
+            raise job.reported_failure() or unexplained from error
     return wait
 
 
-@contextlib.contextmanager
-def _on_dask(job: Job, flags: Sequence[str]) -> Iterator[tuple[Any, list[str], Job]]:
-    """The graph gets a few partitions for each of the cluster's threads."""
+def _on_dask(job: Job, flags: Sequence[str]) -> tuple[Any, list[str], Job]:
+    """The runner, its options and the job. The graph gets a few partitions for each of the cluster's threads."""
     try:
-        distributed, beam_dask = import_module("distributed"), import_module("apache_beam.runners.dask.dask_runner")
+        distributed = import_module("distributed")
+        beam_dask = import_module("apache_beam.runners.dask.dask_runner")
     except (ImportError, AttributeError):
         raise UsageError('DaskRunner needs the [dask] extra. Run: pip install "dask[distributed]"') from None
     given = PipelineOptions(list(flags)).view_as(beam_dask.DaskOptions)
@@ -95,12 +97,10 @@ def _on_dask(job: Job, flags: Sequence[str]) -> Iterator[tuple[Any, list[str], J
             threads = max(sum(client.nthreads().values()), 1)
     except OSError as error:
         raise YoloprepError(f"The Dask scheduler cannot be reached: {error}. Check its address.") from None
-    sizing = [] if given.npartitions or given.partition_size else [f"--dask_partition_size={SHARDS_PER_PARTITION}"]
-    yield (
-        beam_dask.DaskRunner(),
-        [*flags, *sizing],
-        replace(job, workers=SHARDS_PER_PARTITION * PARTITIONS_PER_DASK_THREAD * threads),
-    )
+    if not (given.npartitions or given.partition_size):
+        flags = [*flags, f"--dask_partition_size={SHARDS_PER_PARTITION}"]
+    workers = SHARDS_PER_PARTITION * PARTITIONS_PER_DASK_THREAD * threads
+    return beam_dask.DaskRunner(), list(flags), replace(job, workers=workers)
 
 
 def checked(flags: Sequence[str]) -> Sequence[str]:

@@ -1,0 +1,1 @@
+"""Bytes or boxes in; what is usable, and findings, out."""

@@ -5,8 +5,8 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 
-from yoloprep.cores import usable_cores, usable_memory
-from yoloprep.per_process import PerProcess
+from yoloprep.support.machine import usable_cores, usable_memory
+from yoloprep.support.per_process import PerProcess
 
 BYTES_PER_PIXEL = 12  # the pixels, a turned or converted copy, and a decoder's own buffers
 MIN_BUDGET = 2**31
@@ -32,7 +32,8 @@ def admitted(memory_bytes: float) -> Iterator[None]:
 
     A thread that is already admitted passes, since its first request was for all that it would need.
     """
-    budget, thread = _BUDGET.get(), threading.get_ident()
+    budget = _BUDGET.get()
+    thread = threading.get_ident()
     if thread in budget.admitted_threads:
         yield
         return

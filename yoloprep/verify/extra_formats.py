@@ -1,9 +1,7 @@
 """HEIC and DNG, whose decoders come with the [formats] extra."""
 
 import io
-import sys
 from collections.abc import Callable
-from importlib.util import find_spec
 
 import numpy as np
 from PIL import TiffImagePlugin
@@ -14,19 +12,16 @@ SizeCheck = Callable[[int, int], None]
 
 def extra_format_of(data: bytes) -> str | None:
     """A DNG must not be taken for the TIFF that it is: its first image is a thumbnail."""
-    if data[4:8] == b"ftyp" and b"avi" not in (brands := data[8 : int.from_bytes(data[:4])]) and b"he" in brands:
-        return "HEIC"
+    if data[4:8] == b"ftyp":
+        brands = data[8 : int.from_bytes(data[:4])]
+        return "HEIC" if b"he" in brands and b"avi" not in brands else None
     if data[:4] in (b"II*\0", b"MM\0*"):
-        tags, file = TiffImagePlugin.ImageFileDirectory_v2(data[:8]), io.BytesIO(data)
+        tags = TiffImagePlugin.ImageFileDirectory_v2(data[:8])
+        file = io.BytesIO(data)
         file.seek(tags.next)
         tags.load(file)
         return "DNG" if DNG_VERSION_TAG in tags else None
     return None
-
-
-def installed_formats() -> list[str]:
-    modules = {"HEIC": "pillow_heif", "DNG": "rawpy"}
-    return [name for name, module in modules.items() if sys.modules.get(module) or find_spec(module)]
 
 
 def decode_heic(data: bytes, check_size: SizeCheck) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Peers, oracles and servers, which the benchmarks use too."""

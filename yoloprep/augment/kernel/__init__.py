@@ -1,0 +1,1 @@
+"""The renderer. Only this package uses LLVM, or Numba's private names."""

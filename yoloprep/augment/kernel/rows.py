@@ -1,0 +1,159 @@
+"""The renderer's inner loops. Each is one pass over one row, a block of WIDTH pixels at a time.
+
+A row in the making is a `Planes`: red, green and blue as uint16, padded to whole blocks. A *pair* is the 8 bytes that
+end with a source pixel, which hold its left neighbour too. Weights run from 0 to 256.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32, int32, uint8, uint16, uint32
+
+from yoloprep.augment.kernel.jit import inlined, prefetch
+from yoloprep.augment.kernel.lanes import (
+    WIDTH,
+    Vector,
+    convert,
+    gather_words,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    store,
+    where,
+)
+from yoloprep.augment.matrices import Row
+
+PAIR_LEAD = 5  # the bytes of a pair that come before its last pixel
+Colours = tuple[Vector, Vector, Vector]
+
+
+class Planes(NamedTuple):
+    red: np.ndarray
+    green: np.ndarray
+    blue: np.ndarray
+
+
+class Taps(NamedTuple):
+    """For each output column, where its upper and lower pair start (int32), and how to blend them (uint16)."""
+
+    upper: np.ndarray
+    lower: np.ndarray
+    x_weight: np.ndarray
+    y_weight: np.ndarray
+
+
+@inlined
+def blocks(left: int, right: int) -> range:
+    return range(left - left % WIDTH, right, WIDTH)
+
+
+@inlined
+def mix(first: Vector, second: Vector, weight: Vector) -> Vector:
+    """The difference may wrap around, but the sum fits 16 bits again."""
+    return ((first << 8) + (second - first) * weight + 128) >> 8
+
+
+@inlined
+def mix_colours(first: Colours, second: Colours, weight: Vector) -> Colours:
+    return mix(first[0], second[0], weight), mix(first[1], second[1], weight), mix(first[2], second[2], weight)
+
+
+@inlined
+def load_colours(planes: Planes, x: int) -> Colours:
+    return load(planes.red, x), load(planes.green, x), load(planes.blue, x)
+
+
+@inlined
+def paint(planes: Planes, x: int, left: int, right: int, colours: Colours) -> None:
+    """Write the block at `x`, as far as it lies within left..right."""
+    if x < left or x + WIDTH > right:
+        inside = convert(lane_numbers() + (x - left), uint32) < right - left
+        red, green, blue = load_colours(planes, x)
+        colours = where(inside, colours[0], red), where(inside, colours[1], green), where(inside, colours[2], blue)
+    store(planes.red, x, colours[0])
+    store(planes.green, x, colours[1])
+    store(planes.blue, x, colours[2])
+
+
+@inlined
+def fill(planes: Planes, left: int, right: int, rgb: tuple[int, int, int]) -> None:
+    nothing = convert(lane_numbers(), uint16) * 0
+    for x in blocks(left, right):
+        paint(planes, x, left, right, (nothing + rgb[0], nothing + rgb[1], nothing + rgb[2]))
+
+
+@inlined
+def _tap(coordinate: Vector, size: int) -> tuple[Vector, Vector]:
+    """The later of the two source pixels around a coordinate, and its weight. Edge pixels extend outwards."""
+    in_256ths = convert(minimum(maximum(coordinate * 256 - 127.5, 0), 256 * (size - 1)), int32) + 255
+    return in_256ths >> 8, convert((in_256ths & 255) + 1, uint16)
+
+
+@inlined
+def find_taps(start: Row, step: Row, height: int, width: int, left: int, right: int, taps: Taps) -> None:
+    """Walk a line through the source. It is at the homogeneous point `start` in column `left`."""
+    for x in blocks(left, right):
+        along = convert(lane_numbers() + (x - left), float32)
+        depth = 1 / (along * step[2] + start[2])
+        column, x_weight = _tap((along * step[0] + start[0]) * depth, width)
+        row, y_weight = _tap((along * step[1] + start[1]) * depth, height)
+        lower = (row * width + column) * 3
+        store(taps.lower, x, lower)
+        store(taps.upper, x, where(row == 0, lower, lower - 3 * width))
+        store(taps.x_weight, x, x_weight)
+        store(taps.y_weight, x, y_weight)
+
+
+@inlined
+def _pick(data: np.ndarray, starts: np.ndarray, x: int, weight: Vector) -> Colours:
+    _, red_green, blue_red, green_blue = gather_words(data, starts, x)
+    first = red_green & 255, red_green >> 8, blue_red & 255
+    second = blue_red >> 8, green_blue & 255, green_blue >> 8
+    return mix_colours(first, second, weight)
+
+
+@inlined
+def mix_source_rows(upper: np.ndarray, lower: np.ndarray, weight: int, out: np.ndarray) -> None:
+    """A plain loop, which LLVM vectorises: it may not read past the image's end as a whole block would."""
+    keep = uint16(256 - weight)
+    take = uint16(weight)
+    for i in range(len(out)):
+        # NumPy's functions keep 16 bits, where Numba's operators would widen to 64.
+        weighted = np.add(np.multiply(upper[i], keep), np.multiply(lower[i], take))
+        out[i] = np.right_shift(np.add(weighted, uint16(128)), uint16(8))
+
+
+@inlined
+def pick_from_row(row: np.ndarray, taps: Taps, left: int, right: int, planes: Planes) -> None:
+    for x in blocks(left, right):
+        paint(planes, x, left, right, _pick(row, taps.lower, x, load(taps.x_weight, x)))
+
+
+@inlined
+def pick_from_image(
+    image: np.ndarray, taps: Taps, left: int, right: int, ahead: int, phase: int, planes: Planes
+) -> None:
+    """Every fourth pixel prefetches the bytes `ahead` of it. `phase` says which, so that four rows cover them all."""
+    for x in blocks(left, right):
+        for lane in range(0, WIDTH, 4):
+            prefetch(image, taps.lower[x + lane + phase] + ahead)
+        weight = load(taps.x_weight, x)
+        upper = _pick(image, taps.upper, x, weight)
+        lower = _pick(image, taps.lower, x, weight)
+        paint(planes, x, left, right, mix_colours(upper, lower, load(taps.y_weight, x)))
+
+
+@inlined
+def mix_planes(planes: Planes, others: Planes, left: int, right: int, weight: int) -> None:
+    for x in blocks(left, right):
+        paint(planes, x, left, right, mix_colours(load_colours(planes, x), load_colours(others, x), weight))
+
+
+@inlined
+def write_out(plane: np.ndarray, out: np.ndarray) -> None:
+    whole = len(out) - len(out) % WIDTH
+    for x in blocks(0, whole):
+        store(out, x, convert(load(plane, x), uint8))
+    for x in range(whole, len(out)):
+        out[x] = plane[x]

@@ -1,0 +1,112 @@
+"""Settling what holds for the whole dataset, from what its source states and what its labels show."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pyarrow.compute as pc
+
+from yoloprep.building.instances import JudgedLabels
+from yoloprep.errors import DataError
+from yoloprep.geometry.boxes import are_parallelograms
+from yoloprep.model.facts import DatasetFacts, Task
+from yoloprep.settings import Settings
+from yoloprep.sources.names import renamed
+from yoloprep.support.ragged import lengths_of, owners_from
+
+POSE_LIKE_SHARE = 0.8  # of polygons, past which they are no coincidence
+RECTANGLE_SHARE = 0.9  # of four-cornered polygons; an oriented box that was clipped to its image is no rectangle
+
+
+@dataclass
+class LabelStats:
+    """Of the instances that are believed. They add up across parts."""
+
+    names: set[str] = field(default_factory=set)
+    highest_class: int = -1
+    instances: int = 0
+    outlined: int = 0  # with a polygon or a mask
+    oriented: int = 0
+    with_keypoints: int = 0
+    # Of YOLO rows with more than a box, which do not say what they are.
+    row_lengths: set[int] = field(default_factory=set)
+    long_rows: int = 0
+    pose_like_rows: int = 0
+    parallelogram_rows: int = 0
+
+    @classmethod
+    def of(cls, labels: JudgedLabels) -> Self:
+        stated = labels.instances
+        believed = labels.believed
+        parts = stated.field("parts")
+        part_counts = lengths_of(parts)
+        is_outlined = (part_counts > 0) | np.asarray(stated.field("mask").is_valid())
+        is_yolo = np.asarray(pc.equal(labels.part.column("label_format"), "yolo"))[stated.rows]
+        long_rows = parts.flatten().filter((is_yolo & believed)[owners_from(part_counts)])
+        lengths = lengths_of(long_rows)
+        points_xy = np.asarray(long_rows.flatten()).reshape(-1, 2)
+        return cls(
+            names=set(pc.unique(stated.field("class_name").filter(believed).drop_null()).to_pylist()),
+            highest_class=int(stated.classes[believed].max(initial=-1)),
+            instances=int(believed.sum()),
+            outlined=int(is_outlined[believed].sum()),
+            oriented=int(np.asarray(stated.field("oriented"))[believed].sum()),
+            with_keypoints=int((lengths_of(stated.field("keypoints")) > 0)[believed].sum()),
+            row_lengths=set(np.unique(lengths).tolist()),
+            long_rows=len(long_rows),
+            pose_like_rows=int(np.asarray(stated.field("could_be_pose"))[believed].sum()),
+            parallelogram_rows=int(are_parallelograms(points_xy, lengths // 2).sum()),
+        )
+
+    @classmethod
+    def total(cls, of_parts: Iterable["LabelStats"]) -> Self:
+        total = cls()
+        for stats in of_parts:
+            total.names |= stats.names
+            total.highest_class = max(total.highest_class, stats.highest_class)
+            total.instances += stats.instances
+            total.outlined += stats.outlined
+            total.oriented += stats.oriented
+            total.with_keypoints += stats.with_keypoints
+            total.row_lengths |= stats.row_lengths
+            total.long_rows += stats.long_rows
+            total.pose_like_rows += stats.pose_like_rows
+            total.parallelogram_rows += stats.parallelogram_rows
+        return total
+
+
+def settle_facts(stated: DatasetFacts, stats: LabelStats, settings: Settings) -> DatasetFacts:
+    if stated.kpt_shape is None:
+        _refuse_unstated_keypoints(stats)
+    names = stated.names or _names_from_labels(stats, settings)
+    ids = {name: stated.category_ids[name] for name in names if name in stated.category_ids}
+    return replace(stated, names=names, task=_task_of(stated, stats), category_ids=ids)
+
+
+def _names_from_labels(stats: LabelStats, settings: Settings) -> list[str]:
+    named = sorted(renamed(stats.names, settings))
+    return named + [f"class{number}" for number in range(len(named), stats.highest_class + 1)]
+
+
+def _task_of(stated: DatasetFacts, stats: LabelStats) -> Task:
+    if stated.keypoints and stats.with_keypoints:
+        return "pose"
+    if not stats.instances or stats.outlined < stats.instances:
+        return "detect"
+    rows_are_rectangles = stats.row_lengths == {8} and stats.parallelogram_rows >= RECTANGLE_SHARE * stats.long_rows
+    oriented = stats.oriented + (stats.long_rows if rows_are_rectangles else 0)
+    return "obb" if oriented == stats.instances else "segment"
+
+
+def _refuse_unstated_keypoints(stats: LabelStats) -> None:
+    """One row can be either. A whole dataset of rows of one length that all read as poses is no coincidence."""
+    if len(stats.row_lengths) != 1 or stats.pose_like_rows < POSE_LIKE_SHARE * stats.long_rows:
+        return
+    (length,) = stats.row_lengths
+    values = length - 4
+    shapes = " or ".join(f"{values // dims},{dims}" for dims in (2, 3) if values % dims == 0)
+    raise DataError(
+        f"The label rows of {length + 1} columns look like boxes with keypoints, but could be polygons. "
+        f"Pass --kpt-shape {shapes} for keypoints, or --kpt-shape none for polygons."
+    )

@@ -1,0 +1,1 @@
+"""Giving back a cache's unused space."""

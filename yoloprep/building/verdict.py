@@ -1,0 +1,55 @@
+"""Whether a dataset may become a cache."""
+
+from yoloprep.building.tally import Tally
+from yoloprep.findings import CAUSES, Finding, describe, rejects
+from yoloprep.settings import Settings
+from yoloprep.support.text import counted
+
+
+def reason_to_fail(
+    tallies: dict[str, Tally], dataset_findings: list[Finding], names: list[str] | None, settings: Settings
+) -> str | None:
+    for split, tally in tallies.items():
+        if tally.rejected > settings.rejection_limit(tally.listed):
+            problem = f"{tally.rejected:,} of {counted(tally.listed, 'image')} in {split} are rejected."
+            return f"{problem} {_commonest_cause(tally, names)}\nTo go on without them, raise --max-rejected."
+        if not tally.boxes and split != "test":
+            return f"The {split} split has no labels at all. {_why_no_labels(tally, names)}"
+    if settings.strict:
+        examples = [example for tally in tallies.values() for example in tally.examples.values()]
+        for finding in (*dataset_findings, *examples):
+            if CAUSES[finding.code].severity != "note":
+                return f"--strict allows no warning or error, and there is {_explain(finding)}"
+    return None
+
+
+def _explain(example: Finding) -> str:
+    cause = CAUSES[example.code]
+    return f"{example.code} ({cause.meaning}), as in\n  {describe(example)}\n{cause.remedy}"
+
+
+def _commonest_cause(tally: Tally, names: list[str] | None) -> str:
+    code = max(filter(rejects, tally.findings), key=lambda code: tally.findings[code])
+    text = f"The commonest cause is {_explain(tally.examples[code])}"
+    if code == "class-unknown" and names and tally.stated_numbers:
+        lowest = min(tally.stated_numbers)
+        highest = max(tally.stated_numbers)
+        text += f"\nThe labels use classes {lowest} to {highest}, and there are {counted(len(names), 'name')}."
+        if lowest >= 1 and highest == len(names):
+            text += " They seem to be numbered from 1: pass --first-class 1."
+    return text
+
+
+def _why_no_labels(tally: Tally, names: list[str] | None) -> str:
+    if tally.rejected and tally.rejected >= tally.findings["label-missing"]:
+        return _commonest_cause(tally, names)
+    if "label-missing" in tally.examples:
+        return (
+            f"No label file was found for {counted(tally.findings['label-missing'], 'image')}, such as\n"
+            f"  {tally.examples['label-missing'].file}\n"
+            "The label of images/a.jpg is labels/a.txt, or a.txt beside it. --labels names any other folder."
+        )
+    if tally.examples:
+        ((commonest, _),) = tally.findings.most_common(1)
+        return f"The commonest finding is {_explain(tally.examples[commonest])}"
+    return "Every label is empty."

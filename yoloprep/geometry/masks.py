@@ -1,0 +1,70 @@
+"""Masks in COCO's run-length encoding, through pycocotools."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+MAX_PIXELS = 2**31 - 1  # pycocotools counts in 32 bits
+
+
+class Mask(NamedTuple):
+    """It covers its whole image, on a grid of its own."""
+
+    height: int
+    width: int
+    counts: str  # the runs of background and object, column by column, compressed
+
+    @classmethod
+    def checked(cls, height: int, width: int, counts: str | Sequence[int]) -> Self:
+        """From compressed or plain runs. Raises ValueError unless they fill the grid: pycocotools does not check."""
+        runs = _runs_of(counts) if isinstance(counts, str) else np.array(counts, np.float64)
+        pixels = height * width
+        if not (height > 0 and 0 < pixels <= MAX_PIXELS and (runs >= 0).all() and runs.sum() == pixels):
+            raise ValueError(f"a mask's runs do not fill its {width}x{height} pixels")
+        if not isinstance(counts, str):
+            plain = {"size": [height, width], "counts": list(counts)}
+            counts = str(_tools().frPyObjects(plain, height, width)["counts"], "ascii")
+        return cls(height, width, counts)
+
+    @classmethod
+    def of(cls, pixels: np.ndarray) -> Self:
+        """From (height, width) zeros and ones."""
+        height, width = pixels.shape
+        return cls(height, width, _tools().encode(np.asfortranarray(pixels, np.uint8))["counts"].decode())
+
+    def pixels(self) -> np.ndarray:
+        return np.ascontiguousarray(_tools().decode([self._as_coco()])[..., 0])
+
+    def box_xyxy(self) -> tuple[float, float, float, float]:
+        """In the pixels of its grid."""
+        x, y, width, height = _tools().toBbox(self._as_coco()).tolist()
+        return x, y, x + width, y + height
+
+    def _as_coco(self) -> dict[str, Any]:
+        return {"size": [self.height, self.width], "counts": self.counts}
+
+
+def _tools() -> Any:
+    from pycocotools import mask  # few datasets need it
+
+    return mask
+
+
+def _runs_of(counts: str) -> np.ndarray:
+    """Each number is written 5 bits a character, lowest first. From the fourth on, it adds to the run before last."""
+    codes = np.frombuffer(counts.encode(), np.uint8).astype(np.int64) - ord("0")
+    is_last = codes & 32 == 0
+    if not len(codes) or not is_last[-1] or codes.min() < 0 or codes.max() > 63:
+        raise ValueError("a mask's counts are not COCO's compressed runs")
+    ends = np.flatnonzero(is_last) + 1
+    lengths = np.diff(ends, prepend=0)
+    places = np.arange(len(codes)) - np.repeat(ends - lengths, lengths)
+    if lengths.max() > 7:
+        raise ValueError("a mask has a run that is too long")
+    numbers = np.add.reduceat((codes & 31) << 5 * places, ends - lengths)
+    is_negative = codes[is_last] & 16 > 0
+    numbers -= is_negative << 5 * lengths
+    numbers[1::2] = np.cumsum(numbers[1::2])
+    numbers[2::2] = np.cumsum(numbers[2::2])
+    return numbers

@@ -1,0 +1,101 @@
+"""Our Loader, with the attributes and the batches that Ultralytics expects."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+from ultralytics.data.utils import get_split_fraction
+
+from yoloprep.augment.presets import UNSUPPORTED
+from yoloprep.augment.settings import Augment
+from yoloprep.cache.summary import info
+from yoloprep.errors import UsageError
+from yoloprep.training.batches import Batch
+from yoloprep.training.creating import create_dataloader
+from yoloprep.training.loader import Loader
+
+HYPERPARAMETERS = "mosaic mixup degrees translate scale shear perspective hsv_h hsv_s hsv_v flipud fliplr multi_scale"
+
+
+def augment_of(args: Any) -> Augment:
+    """Their trainer closes the mosaic itself."""
+    if getattr(args, "augmentations", None):
+        raise UsageError("augmentations= is not supported. Use the stock trainer, or create_dataloader's transform.")
+    return Augment(**{name: getattr(args, name) for name in (*HYPERPARAMETERS.split(), *UNSUPPORTED)})
+
+
+def classes_of(args: Any) -> list[int] | None:
+    return [args.classes] if isinstance(args.classes, int) else args.classes
+
+
+def as_dict(batch: Batch) -> dict[str, Any]:
+    targets = batch.targets.numpy()  # NumPy copies these without leaving the GIL, or this thread
+    columns = {"batch_idx": targets[:, 0], "cls": targets[:, 1:2], "bboxes": targets[:, 2:]}
+    return {name: batch.targets.new_tensor(column) for name, column in columns.items()} | {
+        "img": batch.images,
+        "im_file": batch.paths,
+        "ori_shape": tuple(shapes and shapes.original_hw for shapes in batch.shapes),
+        "ratio_pad": tuple(shapes and shapes.ratio_pad for shapes in batch.shapes),
+    }
+
+
+class DatasetView:
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+        self.im_files = loader.dataset.im_files
+        self.rect = loader.dataset.framing.rect
+        self.batch_shapes = loader.dataset.batch_shapes
+
+    def __len__(self) -> int:
+        return len(self._loader.dataset)
+
+    @cached_property
+    def labels(self) -> list[dict[str, Any]]:
+        dataset = self._loader.dataset
+        rows = zip(self.im_files, dataset.catalog.original_hw.tolist(), dataset.labels, strict=True)
+        return [
+            {"im_file": path, "shape": tuple(size), "cls": each[:, :1], "bboxes": each[:, 1:]}
+            for path, size, each in rows
+        ]
+
+    def close_mosaic(self, hyp: Any = None) -> None:
+        self._loader.close_mosaic()
+
+
+class LoaderView:
+    drop_last = False
+
+    def __init__(self, loader: Loader, current_epoch: Callable[[], int] = lambda: 0) -> None:
+        self._loader = loader
+        self._current_epoch = current_epoch
+        self.dataset = DatasetView(loader)
+        self.batch_size = loader.batch_size
+        self.num_workers = loader.num_workers
+        self.sampler = loader.sampler
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """The trainer's epoch decides, since it starts iterations that it does not use, and resumes without a word."""
+        self._loader.set_epoch(self._current_epoch())
+        yield from self._loader
+
+    def reset(self) -> None:
+        """Nothing is prefetched between epochs."""
+
+    def close(self) -> None:
+        self._loader.close()
+
+
+def open_loader(cache: str, split: str, args: Any, batch_size: int, most_workers: int, **options: Any) -> Loader:
+    """With what their `args` say of every split."""
+    fraction = get_split_fraction(args.fraction, split)
+    if isinstance(fraction, int):  # a count
+        images = info(cache)["splits"].get(split, {}).get("images", 1)
+        fraction = min(fraction / images, 1.0)
+    common = {"seed": args.seed, "classes": classes_of(args), "single_cls": bool(args.single_cls), "fraction": fraction}
+    loader = create_dataloader(cache, split, batch_size, collate=as_dict, **common | options)
+    if most_workers < loader.num_workers:
+        loader.num_workers = most_workers
+    return loader

@@ -1,0 +1,1 @@
+"""What a dataset is made of: samples, their pixels and their instances."""

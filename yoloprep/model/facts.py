@@ -1,0 +1,25 @@
+"""What holds for a whole dataset."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from yoloprep.settings import NO_KEYPOINTS, KptShape
+
+Task = Literal["detect", "segment", "pose", "obb"]
+SourceId = int | str
+
+
+@dataclass(frozen=True)
+class DatasetFacts:
+    """A source states some of them, and planning settles the rest from the labels. None is "not known"."""
+
+    names: list[str] | None = None
+    task: Task | None = None  # the richest that every object can serve
+    kpt_shape: KptShape | None = None  # NO_KEYPOINTS if the user says that there are none
+    flip_idx: list[int] | None = None  # which keypoint each one becomes in a mirror
+    category_ids: dict[str, SourceId] = field(default_factory=dict)  # the source's own, by class name
+
+    @property
+    def keypoints(self) -> KptShape | None:
+        """`kpt_shape`, if there are any."""
+        return None if self.kpt_shape == NO_KEYPOINTS else self.kpt_shape

@@ -1,0 +1,112 @@
+"""The one call that most training scripts need."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from yoloprep.augment.settings import Augment
+from yoloprep.cache.selection import Caches, Classes
+from yoloprep.support.keywords import public
+from yoloprep.training.batches import Batch, Transform
+from yoloprep.training.budgets import DISK_BUDGET, MEMORY_BUDGET
+from yoloprep.training.dataset import ShardDataset
+from yoloprep.training.loader import Loader
+
+
+@public()
+def create_dataloader(
+    cache: Caches,
+    split: str = "train",
+    batch_size: int = 16,
+    *,
+    augment: Augment | None = None,
+    transform: Transform | None = None,
+    seed: int = 0,
+    epochs: int | None = None,
+    img_size: int | None = None,
+    rect: bool = False,
+    stride: int | None = None,
+    pad: float = 0.0,
+    classes: Classes | None = None,
+    single_cls: bool = False,
+    fraction: float = 1.0,
+    memory_budget: int | str = MEMORY_BUDGET,
+    disk_budget: int | str = DISK_BUDGET,
+    download_dir: str | os.PathLike[str] | None = None,
+    shuffle: bool | None = None,
+    image_weights: bool = False,
+    repeat_threshold: float | None = None,
+    order: str | None = None,
+    workers: int | None = None,
+    rank: int | None = None,
+    world_size: int | None = None,
+    pin_memory: bool | None = None,
+    collate: Callable[[Batch], Any] | None = None,
+) -> Loader:
+    """Make a loader of batches from a cache.
+
+    Args:
+        cache: A folder, a gs:// or s3:// URL, or a list of caches with the same class names.
+        split: "train", "val" or "test".
+        batch_size: For each rank.
+        augment: A recipe. With None, the images are only letterboxed.
+        transform: `transform(image, labels, rng)`, your own last step for each sample.
+        seed: With the epoch and its image, it decides each sample.
+        epochs: The length of training, which `Augment(close_mosaic=...)` needs.
+        img_size: A smaller size than the cache's.
+        rect: Batches of like aspect ratio, each at the smallest shape that holds them.
+        stride, pad: A rect shape is a multiple of `stride`, with `pad` strides to spare.
+        classes: Keep only the boxes of this class or these classes, by name or by number.
+        single_cls: Make every box class 0.
+        fraction: Use a seeded share of the images.
+        memory_budget: For decoded images, if the cache cannot be mapped.
+        disk_budget, download_dir: For shards from a bucket.
+        shuffle: By default, when augmenting or weighting.
+        image_weights: Draw images with replacement, by the rarity of their classes.
+        repeat_threshold: Repeat the images whose rarest class is in a smaller share of the images than this.
+        order: "global" or "window". By default, what suits the cache.
+        workers: Threads. By default, this rank's share of the cores.
+        rank, world_size: By default, from torch.distributed when an epoch begins.
+        pin_memory: By default, when there is a GPU.
+        collate: A function of each batch, run on the loader's threads.
+
+    Returns:
+        A `Loader`. Each batch is `(images, targets, paths, shapes)`: uint8 RGB (B, 3, H, W); float32 (N, 6), of the
+        index in the batch, the class, and the normalised centre and size; each sample's own image; and how that image
+        lies in its letterbox, or None for a mosaic.
+
+    Example:
+        >>> loader = yoloprep.create_dataloader("cache", "train", 16, augment=yoloprep.Augment())
+        >>> images, targets, paths, shapes = next(iter(loader))
+    """
+    dataset = ShardDataset(
+        cache,
+        split,
+        augment=augment,
+        transform=transform,
+        seed=seed,
+        epochs=epochs,
+        img_size=img_size,
+        rect=rect,
+        batch_size=batch_size,
+        stride=stride,
+        pad=pad,
+        classes=classes,
+        single_cls=single_cls,
+        fraction=fraction,
+        memory_budget=memory_budget,
+        disk_budget=disk_budget,
+        download_dir=download_dir,
+    )
+    return Loader(
+        dataset,
+        shuffle=shuffle,
+        image_weights=image_weights,
+        repeat_threshold=repeat_threshold,
+        order=order,
+        workers=workers,
+        rank=rank,
+        world_size=world_size,
+        pin_memory=pin_memory,
+        collate=collate,
+    )
