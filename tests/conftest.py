@@ -11,6 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).parent.parent
+DATA = Path(os.environ.get("YOLOPREP_DATA", ROOT.parent / "shared/data"))
 
 # Cloud clients must never look for credentials or metadata beyond this machine.
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true")
@@ -21,12 +22,24 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="with the public datasets present, fail on any skip")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips") and DATA.is_dir():
+        report.outcome = "failed"
+        report.longrepr = f"Nothing may be skipped here. {report.longrepr[-1]}"
+    return report
+
+
 @pytest.fixture(scope="session")
 def real_data():
-    folder = Path(os.environ.get("YOLOPREP_DATA", ROOT.parent / "shared/data"))
-    if not folder.is_dir():
+    if not DATA.is_dir():
         pytest.skip("the public datasets are absent: set YOLOPREP_DATA")
-    return folder
+    return DATA
 
 
 @pytest.fixture(scope="session")

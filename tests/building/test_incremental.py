@@ -156,3 +156,11 @@ def test_a_dry_run_says_what_would_change_and_writes_nothing(project, capsys, fi
 def test_a_dry_run_creates_no_cache(project):
     result = yoloprep.build(project.data, project.root / "none", dry_run=True)
     assert (result["current"], result["changes"]["added"]) == (False, 10) and not (project.root / "none").exists()
+
+
+def test_a_dry_run_keeps_the_pixel_boxes_of_images_that_it_has_not_decoded(tmp_path):
+    data = write(tmp_path / "data", {"a.jpg": 0, "train.txt": "a.jpg 16,12,48,24,0"})
+    assert yoloprep.build(data, tmp_path / "cache", dry_run=True)["changes"]["decoded"] == 1
+    yoloprep.build(data, tmp_path / "cache", img_size=32)
+    result = yoloprep.build(data, tmp_path / "cache", img_size=48, dry_run=True, strict=True)
+    assert (result["current"], result["losses"]) == (False, [])

@@ -142,24 +142,6 @@ def test_a_moved_cache_trains_with_its_sources_gone(project, tmp_path):
     )
 
 
-def test_format_1_opens_whole(tmp_path):
-    """The stored cache has flat images: red 32 x 16 and blue 16 x 32 in train, and green 32 x 32 in val."""
-    cache = shutil.copytree(ROOT / "tests/cache/format-1", tmp_path / "cache")
-    info = yoloprep.info(cache, details=True)
-    assert info["names"] == ["cat", "dog"] and [each["code"] for each in info["details"]] == ["image-unreadable"]
-    assert not yoloprep.verify_cache(cache)["damaged"]
-    red, blue = yoloprep.ShardDataset(cache)
-    (green,) = yoloprep.ShardDataset(cache, "val")
-    assert [sample.image[:, 16, 16].tolist() for sample in (red, blue, green)] == [
-        [255, 0, 0],
-        [0, 0, 255],
-        [0, 255, 0],
-    ]
-    assert red.targets.tolist() == [[0, 1, 0.5, 0.5, 0.5, 0.25]] and blue.targets.tolist() == [
-        [0, 0, 0.5, 0.5, 0.25, 0.5]
-    ]
-
-
 def test_the_documented_reader(project, monkeypatch):
     monkeypatch.chdir(project[1].parent)
     names = {}

@@ -292,3 +292,10 @@ def test_any_list_gives_references_or_a_message(tmp_path):
             assert all(bool(each.places_tried) != os.path.isfile(each.image) for each in references)
 
     read_any()
+
+
+def test_a_box_lists_lines_for_one_image_are_joined_however_its_path_is_spelt(tmp_path):
+    lines = "a.jpg 16,12,48,24,0\nb.jpg 1,1,9,9,0\n./a.jpg 0,0,32,24,1"
+    info, labels = built(tmp_path, {"a.jpg": 0, "b.jpg": 1, "train.txt": lines})
+    assert labels[0] == ([0, 1], [[0.25, 0.25, 0.75, 0.5], [0, 0, 0.5, 0.5]])
+    assert not info["findings"]

@@ -13,6 +13,8 @@ from yoloprep.model.instances import MASK, joined_parts
 from yoloprep.support.ragged import lengths_of, lists_of, owners_from
 from yoloprep.verify.instances import repair_boxes
 
+UNDECODED_SIDE = 2**20  # a dry run takes an image that it has not seen to be large enough for any box
+
 
 class Frames(NamedTuple):
     """How each sample's coordinates relate to its upright image."""
@@ -79,7 +81,8 @@ def _fit(
 
 def _frames(labels: JudgedLabels) -> Frames:
     part = labels.part
-    actual_wh = np.column_stack([part.numbers("image.original_width", 1), part.numbers("image.original_height", 1)])
+    sides = ("image.original_width", "image.original_height")
+    actual_wh = np.column_stack([part.numbers(side, UNDECODED_SIDE) for side in sides])
     stated_wh = np.column_stack([part.numbers("labels.stated_width"), part.numbers("labels.stated_height")])
     orientations = part.numbers("image.orientation", UPRIGHT)
     units_wh = np.where(labels.in_pixels[:, None], actual_wh, 1.0)

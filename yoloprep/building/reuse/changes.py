@@ -21,7 +21,8 @@ from yoloprep.cache.shards import is_mostly_dead
 from yoloprep.errors import DataError
 
 _FINGERPRINT = pa.struct([("fingerprint", pa.string())])
-_FILES = pa.schema({"path": pa.binary(), "stamp": pa.uint64(), "image": _FINGERPRINT, "label_fingerprint": pa.string()})
+_IMAGE_FILES = pa.schema({"path": pa.binary(), "stamp": pa.uint64(), "image": _FINGERPRINT})
+_FILES = _IMAGE_FILES.append(pa.field("label_fingerprint", pa.string()))
 _COMPARED = pa.schema({"key": pa.binary(), "stamp": pa.uint64(), "image": pa.string(), "labels": pa.string()})
 
 
@@ -87,13 +88,16 @@ def _parts_that_differ(previous: Previous, output: str, manifest: Manifest) -> t
 
 
 def _files_of(cache: str, manifest: Manifest, entries: list[MemoEntry]) -> pa.Table:
+    """`labels` is null where it is not known: format 1 kept no fingerprints of them."""
+    knows_labels = manifest.format_version > 1
     tables = [_COMPARED.empty_table()]
     for entry in entries:
-        table = read_memo(cache, manifest, entry, _FILES)
+        table = read_memo(cache, manifest, entry, _FILES if knows_labels else _IMAGE_FILES)
         if table is not None:
             keys = pc.binary_join_element_wise(entry.split.encode(), table["path"], b":")
             images = pc.struct_field(table["image"], "fingerprint")
-            tables.append(pa.table([keys, table["stamp"], images, table["label_fingerprint"]], schema=_COMPARED))
+            labels = table["label_fingerprint"].fill_null("") if knows_labels else pa.nulls(len(table), pa.string())
+            tables.append(pa.table([keys, table["stamp"], images, labels], schema=_COMPARED))
     return pa.concat_tables(tables)
 
 
@@ -108,7 +112,7 @@ def _count_changes(old: pa.Table, new: pa.Table) -> tuple[dict[str, int], set[st
     arrived = new.filter(~stayed)
     moved = min(_count_in(arrived["image"], gone["image"]), _count_in(gone["image"], arrived["image"]))
     touched = ~are_equal(new["stamp"], before["stamp"])  # a dry run has no fingerprints of what it would decode
-    edited = new["key"].filter(stayed & _differ(new["labels"], before["labels"]))
+    edited = new["key"].filter(pc.not_equal(new["labels"], before["labels"]))
     counts = {
         "added": len(arrived) - moved,
         "changed": int((stayed & touched & _differ(new["image"], before["image"])).sum()),

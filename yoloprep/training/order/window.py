@@ -47,9 +47,10 @@ def typical_classes(instances: Instances, image_shards: np.ndarray) -> np.ndarra
 
 def shuffle_shards(typical: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each shard's turn, from 0 to 1. Like shards, such as those of a build that added one class, are spread evenly."""
+    first_turn = rng.random()
     alike_together = np.lexsort((rng.random(len(typical)), typical))
     turns = np.empty(len(typical))
-    turns[alike_together] = (np.arange(len(typical)) * GOLDEN_SECTION + rng.random()) % 1
+    turns[alike_together] = (np.arange(len(typical)) * GOLDEN_SECTION + first_turn) % 1
     return turns
 
 
