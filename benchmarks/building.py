@@ -54,11 +54,14 @@ def build(workspace):
     photos, coco = workspace.dataset("phone-photos", 480), workspace.dataset("coco128", 4096)
     cold_builds(workspace, [("480 phone photos", photos, 640), ("4,096 COCO images", coco, 640)], ROUNDS)
 
-    yoloprep.build(coco, cache := workspace.empty("cold"))
+    cache = workspace.empty("cold")
+    os.sync()
+    building = seconds_of(yoloprep.build, coco, cache)
     loader = yoloprep.create_dataloader(cache, augment=yoloprep.Augment())
     next(iter(loader))  # compiles
-    heading("the epochs right after that COCO build", "first", "second")
-    report("images/s", *(f"{4096 / seconds_of(deque, loader, 0):,.0f}" for _ in range(2)))
+    epochs = [seconds_of(deque, loader, 0) for _ in range(2)]
+    heading("that COCO set", "the build", "the first epoch after it", "the second")
+    report("time", *(f"{seconds:.1f} s" for seconds in (building, *epochs)))
     workspace.empty("cold")
 
 

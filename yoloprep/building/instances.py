@@ -40,7 +40,8 @@ class JudgedLabels:
     def __init__(self, part: Part, settings: Settings) -> None:
         self.part = part
         self.class_map = ClassMap(part.facts.names, settings)
-        self.instances = instances = StatedInstances(part.column("labels.instances"), self.class_map)
+        instances = StatedInstances(part.column("labels.instances"), self.class_map)
+        self.instances = instances
         self.in_pixels = part.numbers("labels.in_pixels").astype(bool) | (settings.label_units == "pixels")  # by sample
         self.ledger = Ledger(part)
 

@@ -36,6 +36,7 @@ class _OutlivesItsReader:
 
 @contextlib.contextmanager
 def tolerant_streams() -> Iterator[None]:
-    output, errors = _OutlivesItsReader(sys.stdout), _OutlivesItsReader(sys.stderr)
+    output = _OutlivesItsReader(sys.stdout)
+    errors = _OutlivesItsReader(sys.stderr)
     with contextlib.redirect_stdout(output), contextlib.redirect_stderr(errors):
         yield

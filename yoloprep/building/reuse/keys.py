@@ -32,8 +32,8 @@ class _Watched:
         return partial(self._ask, name) if is_method else self._ask(name)
 
     def _ask(self, *question: Any) -> Any:
-        answer = self.answers[question] = _answer(self.watched_settings, question)
-        return answer
+        self.answers[question] = _answer(self.watched_settings, question)
+        return self.answers[question]
 
 
 def watched(settings: Settings) -> Settings:
