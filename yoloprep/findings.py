@@ -31,69 +31,143 @@ class Finding(NamedTuple):
 CAUSES = {
     # Images
     "image-missing": Cause("error", "listed, but not found", "Restore the file, or remove it from the list."),
-    "image-unreadable": Cause("error", "empty, or not a readable image", "Replace or delete the file."),
-    "image-too-small": Cause("error", "a side is under 10 px", "Replace or delete the file."),
-    "image-too-large": Cause("error", "too many pixels", "Tile the image, or raise --max-megapixels."),
+    "image-unreadable": Cause("error", "empty, or not a readable image", "Copy the file again, or delete it."),
+    "image-value-type": Cause(
+        "error",
+        "a sound image, but not of 8 or 16-bit unsigned values",
+        "Scale its values to 8 or 16 bits, and save that.",
+    ),
+    "image-too-small": Cause("error", "a side is under 10 px", "Use a larger copy, or leave the image out."),
+    "image-too-large": Cause("error", "too many pixels", "Cut it into tiles, or raise --max-megapixels."),
     "image-needs-extra": Cause(
         "error", "HEIC or DNG", "Install yoloprep's [formats] extra, or run: pip install pillow-heif rawpy"
     ),
     "image-mostly-lost": Cause("error", "a JPEG that is cut off in its first half", "Copy the file again."),
     "image-truncated": Cause("warning", "a JPEG that is cut off; what remains was kept", "Copy the file again."),
-    "image-damaged": Cause("warning", "the decoder reported damage; the image was kept", "Look at it."),
+    "image-damaged": Cause(
+        "warning", "the decoder reported damage; the image was kept", "Look at it, and copy it again if it looks wrong."
+    ),
     "image-bit-depth": Cause(
         "warning", "16-bit data scaled from the depth in use", "Pass --bit-depth to scale all images alike."
     ),
     "image-duplicate": Cause("warning", "listed twice; kept once", "Remove the repeat from the list."),
+    "image-unfinished": Cause(
+        "warning", "a task with no finished annotation was left out", "Submit the task, even if it shows no object."
+    ),
     # Labels
     "label-unreadable": Cause("error", "the label file cannot be read", "Repair the file, or its permissions."),
-    "label-too-large": Cause("error", "the label file is over 64 MB", "Check that it is a label file."),
-    "label-malformed": Cause(
-        "error", "a row is not a label", "Write it as: class x_centre y_centre width height, in numbers."
+    "label-too-large": Cause("error", "the label file is over 64 MiB", "Check that it labels just this one image."),
+    "label-malformed": Cause("error", "a label is not as its format says", "Correct it, or export the labels again."),
+    "label-unread": Cause(
+        "error",
+        "the image has no label that was read, but a file that may label it",
+        "Move that file to the other labels, or choose it with --labels or --label-format. If yoloprep does not read "
+        "its format, export it as another. If the image shows no object, give it an empty label file.",
     ),
     "label-in-pixels": Cause(
         "error", "coordinates are far beyond 0..1", "If the labels are in pixels, pass --label-units pixels."
     ),
     "label-not-in-pixels": Cause("error", "coordinates are all within 0..1", "Leave out --label-units pixels."),
     "label-needs-kpt-shape": Cause(
-        "error", "a row holds keypoints", "Pass --kpt-shape, such as 17,3, or put kpt_shape in data.yaml."
+        "error",
+        "a row holds keypoints that kpt_shape does not describe",
+        "Pass the shape after the arrow as --kpt-shape, or put it in data.yaml as kpt_shape.",
     ),
     "label-size-mismatch": Cause(
         "error", "the label states an image of another shape", "Correct the stated size, or restore the image."
     ),
-    "class-invalid": Cause("error", "a class is negative or fractional", "Classes are whole numbers from 0."),
-    "class-unknown": Cause(
-        "error", "a class is not among the names", "Add it to the names (--names), or map it with --remap."
-    ),
     "label-rescaled": Cause(
         "warning", "the image was resized after labelling; boxes were scaled with it", "Correct the stated size."
     ),
-    "label-rotated": Cause("note", "boxes were turned upright with their image", "Nothing to do."),
+    "label-rotated": Cause("note", "boxes were turned upright with their image", "Their stated size showed how."),
+    "label-on-turned-photo": Cause(
+        "note",
+        "EXIF turns the photo, and its labels were taken to be drawn on it upright",
+        "If yoloprep preview shows them misplaced, pass --labels-drawn-on stored. Old labelImg and Darknet need that.",
+    ),
     "label-confidence": Cause(
         "warning", "a confidence column was ignored", "Check that these are labels, not raw predictions."
     ),
+    "label-track-id": Cause("note", "the last column is a track's id", "The cache has them as object_ids."),
     "label-shared": Cause("warning", "two images share one label file", "Rename or delete one of the images."),
-    "label-orphan": Cause("warning", "a label file has no image", "Restore the image, or delete the label."),
+    "label-orphan": Cause("warning", "a label has no image", "Restore the image, or delete the label."),
+    "label-alternative": Cause(
+        "warning",
+        "an image has other labels beside those that were read",
+        "Choose with --label-format or --labels, or delete the ones that are out of date.",
+    ),
     "label-missing": Cause("note", "no label file; kept as background", "If the image shows an object, label it."),
-    "label-empty": Cause("note", "no object in the label; kept as background", "Nothing to do."),
+    "label-empty": Cause("note", "no object in the label; kept as background", "If it shows an object, label it."),
+    # Classes
+    "class-invalid": Cause("error", "a class is negative or fractional", "Number the classes 0, 1, 2 and so on."),
+    "class-unknown": Cause(
+        "error",
+        "a class is not among the names",
+        "List all the classes with --names, or map it with --remap OLD=NEW or --remap OLD=drop.",
+    ),
+    "class-merged": Cause(
+        "warning", "two categories have one name, and became one class", "If they differ, rename one of them."
+    ),
+    "class-emptied": Cause(
+        "warning",
+        "the labels have objects of a class, and none of them was kept",
+        "The other findings say why. If the class is not wanted, pass --remap NAME=drop.",
+    ),
     "names-encoding": Cause(
         "warning", "class names are in a file that is not Unicode", "If they look wrong, save the file as UTF-8."
     ),
-    # Boxes
+    # Objects
     "shape-unreadable": Cause(
-        "warning", "an object's mask is damaged; its box was kept", "Export the labels again, if you need the masks."
+        "warning", "an object's mask or polygon is damaged; its box was kept", "Export the labels again."
+    ),
+    "shape-left-out": Cause(
+        "warning",
+        "a shape that is no object was left out",
+        "Draw it as a box or a polygon, or put a point into its object's group.",
     ),
     "box-clipped": Cause(
         "warning",
         "a box reached outside the image and was clipped",
-        "Correct the row, unless the object really reaches past the edge.",
+        "Correct it, unless the object really reaches past the edge.",
     ),
-    "box-outside": Cause("warning", "a box lay wholly outside the image and was dropped", "Correct or delete the row."),
-    "box-empty": Cause("warning", "a box had no area and was dropped", "Correct or delete the row."),
-    "box-duplicate": Cause("warning", "a repeated box was dropped", "Delete the row."),
-    "box-crowd": Cause("note", "a COCO crowd annotation was left out", "Nothing to do."),
-    "box-difficult": Cause("note", "a VOC difficult object was left out", "Nothing to do."),
-    "box-remapped-away": Cause("note", "a box was dropped by --remap", "Nothing to do."),
+    "box-outside": Cause("warning", "a box lay wholly outside the image and was dropped", "Correct or delete it."),
+    "box-empty": Cause("warning", "a box had no area and was dropped", "Correct or delete it."),
+    "box-duplicate": Cause("warning", "a repeated box was dropped", "Delete the repeat."),
+    "box-polygon-mismatch": Cause(
+        "warning",
+        "a box does not fit its own polygon; both were kept",
+        "A COCO bbox is x, y, width, height. Correct it, or delete it, and the polygon will give it.",
+    ),
+    "box-crowd": Cause("note", "a COCO crowd is left out of training", "To train on it, set its iscrowd to 0."),
+    "crowd-is-object": Cause(
+        "note", "a mask marked as a crowd was taken for one object", "CVAT marks all of its masks as crowds."
+    ),
+    "box-difficult": Cause("note", "a VOC difficult object was left out", "To train on it, set its <difficult> to 0."),
+    "box-ignored": Cause(
+        "note", "a region that its format says to ignore was left out", "If it shows an object, give it a class."
+    ),
+    "box-remapped-away": Cause("note", "a box was dropped by --remap", "To keep it, change --remap."),
     # The dataset
+    "labels-unread": Cause(
+        "warning",
+        "a file that looks like labels was not read",
+        "To use it, give it or its folder as the source, or with --train, --val or --test. If yoloprep does not read "
+        "its format, export it as another. To leave it out, move it away or give a data.yaml as the source.",
+    ),
+    "labels-passed-over": Cause(
+        "note", "--label-format or --labels left these labels out", "To read them, change that option."
+    ),
+    "description-stale": Cause(
+        "warning",
+        "a dataset's YAML or .data file was passed over, since its train was not found",
+        "If it is the one that you mean, mount its drive or correct its paths. Otherwise give the dataset's folder.",
+    ),
+    "folder-unlabelled": Cause(
+        "warning",
+        "no image in a folder has a label",
+        "If they show no object, give one of them an empty label file, or call the folder backgrounds. "
+        "Otherwise label them, or move the folder away.",
+    ),
     "split-leak": Cause(
         "warning",
         "a val or test image has a twin in train",
@@ -113,7 +187,7 @@ CAUSES = {
         "the YAML's path was not found, so its own folder was used",
         "If the data lies on a drive, mount it. Otherwise correct or delete the path line.",
     ),
-    "paths-reanchored": Cause("note", "paths from another machine were found here", "Nothing to do."),
+    "paths-reanchored": Cause("note", "paths from another machine were found here", "Check that the example is right."),
     "images-unlisted": Cause(
         "note", "images in the folder belong to no split", "If they should be used, add them to a split."
     ),

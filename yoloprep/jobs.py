@@ -49,6 +49,7 @@ def build(
     bit_depth: int | None = None,
     names: Names = None,
     label_units: str = Settings.label_units,
+    labels_drawn_on: str | None = None,
     kpt_shape: str | Sequence[int] | None = None,
     first_class: int = Settings.first_class,
     remap: str | Mapping[Any, Any] | None = None,
@@ -81,6 +82,7 @@ def build(
         bit_depth: The bits in use in all 16-bit images.
         names: The class names: a list, "cat,dog", or a file.
         label_units: "normalized" or "pixels", for YOLO text.
+        labels_drawn_on: "upright" or "stored": how the labelling tool showed photos that EXIF turns.
         kpt_shape: The keypoints in a YOLO row, such as (17, 3), or "none".
         first_class: The number that the labels give their first class.
         remap: Such as {3: 1, "van": "car", "dog": None}, or "3=1,van=car,dog=drop".
@@ -118,6 +120,7 @@ def build(
         bit_depth=bit_depth,
         names=names,
         label_units=label_units,
+        labels_drawn_on=labels_drawn_on,
         kpt_shape=kpt_shape,
         first_class=first_class,
         remap=remap,

@@ -37,7 +37,7 @@ class Settings:
     val: Sources = option(None, "source", "the validation images", metavar="SOURCE", action="append")
     test: Sources = option(None, "source", "the test images", metavar="SOURCE", action="append")
     images: PathLike | None = option(
-        None, "source", "the folder of a COCO JSON's images", metavar="FOLDER", action="once"
+        None, "source", "the folder of an annotation file's images", metavar="FOLDER", action="once"
     )
     labels: PathLike | None = option(None, "source", "the folder of the label files", metavar="FOLDER", action="once")
     label_format: str | None = option(None, "source", "which labels to read, if there are several kinds")
@@ -60,6 +60,9 @@ class Settings:
 
     names: Names = option(None, "labels", "class names: cat,dog or a file", metavar="NAMES", action="once")
     label_units: str = option("normalized", "labels", "the units of YOLO text", choices=("normalized", "pixels"))
+    labels_drawn_on: str | None = option(
+        None, "labels", "how the labelling tool showed photos that EXIF turns", choices=("upright", "stored")
+    )
     kpt_shape: str | Sequence[int] | None = option(None, "labels", "keypoints in a row: 17,3 or none", metavar="N,DIMS")
     first_class: int = option(0, "labels", "the number of the first class in the labels", type=int, metavar="N")
     remap: str | Mapping[Any, Any] | None = option(
@@ -84,7 +87,7 @@ class Settings:
         for setting in fields(self):
             value = getattr(self, setting.name)
             choices = setting.metadata.get("choices")
-            if choices and value not in choices:
+            if choices and value not in (*choices, setting.default):
                 raise UsageError(f"{setting.name} must be {' or '.join(choices)}, not {value!r}.")
         # These refuse text that they cannot read.
         self.class_map()

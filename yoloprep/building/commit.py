@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from yoloprep.building.emptied import emptied_classes
 from yoloprep.building.job import Job
 from yoloprep.building.rect import IndexedDataset
 from yoloprep.building.reuse.changes import compare_with_previous
@@ -13,6 +14,8 @@ from yoloprep.building.tally import Tally, by_split
 from yoloprep.building.verdict import reason_to_fail
 from yoloprep.cache.manifest import Manifest, Recipe, Split, StoredFile, StoredSettings
 from yoloprep.errors import DataError
+from yoloprep.findings import CAUSES
+from yoloprep.formats.advice import advice_for
 from yoloprep.model.facts import DatasetFacts
 from yoloprep.model.pixel_format import PixelFormat
 from yoloprep.settings import Settings
@@ -20,8 +23,10 @@ from yoloprep.settings import Settings
 
 def commit_manifest(dataset: IndexedDataset, job: Job) -> None:
     """Also leaves the run's outcome, for whoever started it."""
+    emptied = emptied_classes(part.classes for part in dataset.parts)
+    dataset = dataset.with_findings(emptied, [None] * len(emptied), job)
     tallies = by_split((part.split, part.tally) for part in dataset.parts)
-    reason = reason_to_fail(tallies, dataset.findings, dataset.parts[0].facts.names, job.settings)
+    reason = reason_to_fail(tallies, dataset.findings, dataset.parts[0].facts, job.settings)
     manifest = _manifest(dataset, tallies, job)
     if job.mode == "check":
         outcome: dict[str, Any] = {"ok": reason is None, "failure": reason}
@@ -44,19 +49,22 @@ def _manifest(dataset: IndexedDataset, tallies: dict[str, Tally], job: Job) -> M
         counts += tally.findings
         examples = tally.examples | examples
     finding_files = [part.findings_file for part in dataset.parts]
-    if dataset.twins_file:
-        finding_files.append(dataset.twins_file.name)
+    finding_files += [file.name for file in dataset.late_files]
+    advice = {code: advice_for(example, facts.origin) for code, example in sorted(examples.items())}
     return Manifest(
         settings=_stored_settings(job.settings, facts),
         pixel_format=PixelFormat.for_bit_depth(job.settings.bit_depth),
         names=facts.names or [],
         task=facts.task,
         flip_idx=facts.flip_idx if facts.keypoints else None,
+        keypoint_names=facts.keypoint_names,
         category_ids=facts.category_ids,
+        origin=facts.origin,
         recipe=Recipe([job.source] if job.source else [], job.settings.as_options(), job.custom_graph),
         splits={name: _split(name, tally, dataset) for name, tally in tallies.items()},
         findings=dict(sorted(counts.items())),
         examples={code: example._asdict() for code, example in sorted(examples.items())},
+        advice={code: text for code, text in advice.items() if text != CAUSES[code].remedy},
         finding_files=list(dict.fromkeys(finding_files)),  # parts with no findings share one file
         files=_every_file(dataset),
         memo=[part.memo for part in dataset.parts],
@@ -84,7 +92,7 @@ def _split(name: str, tally: Tally, dataset: IndexedDataset) -> Split:
 
 
 def _every_file(dataset: IndexedDataset) -> dict[str, StoredFile]:
-    stored = dict(filter(None, [*dataset.rect_files.values(), dataset.twins_file]))
+    stored = dict([*dataset.rect_files.values(), *dataset.late_files])
     for part in dataset.parts:
         stored |= part.files
     return {name: stored[name] for name in sorted(stored)}

@@ -1,5 +1,7 @@
 """Settling what holds for the whole dataset, from what its source states and what its labels show."""
 
+import operator
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -9,6 +11,7 @@ import pyarrow.compute as pc
 
 from yoloprep.building.instances import JudgedLabels
 from yoloprep.errors import DataError
+from yoloprep.formats.yolo import are_corners_with_keypoints
 from yoloprep.geometry.boxes import are_parallelograms
 from yoloprep.model.facts import DatasetFacts, Task
 from yoloprep.settings import Settings
@@ -16,6 +19,7 @@ from yoloprep.sources.names import renamed
 from yoloprep.support.ragged import lengths_of, owners_from
 
 POSE_LIKE_SHARE = 0.8  # of polygons, past which they are no coincidence
+MAX_NAMED_KEYPOINTS = 1000  # every object with a point stores them all
 RECTANGLE_SHARE = 0.9  # of four-cornered polygons; an oriented box that was clipped to its image is no rectangle
 
 
@@ -29,11 +33,17 @@ class LabelStats:
     outlined: int = 0  # with a polygon or a mask
     oriented: int = 0
     with_keypoints: int = 0
+    keypoint_names: set[str] = field(default_factory=set)
     # Of YOLO rows with more than a box, which do not say what they are.
     row_lengths: set[int] = field(default_factory=set)
     long_rows: int = 0
     pose_like_rows: int = 0
     parallelogram_rows: int = 0
+    corner_pose_rows: int = 0
+    # Of the column after a YOLO row's last.
+    extras: int = 0
+    whole_extras: int = 0
+    extras_of_one: int = 0
 
     @classmethod
     def of(cls, labels: JudgedLabels) -> Self:
@@ -46,6 +56,7 @@ class LabelStats:
         long_rows = parts.flatten().filter((is_yolo & believed)[owners_from(part_counts)])
         lengths = lengths_of(long_rows)
         points_xy = np.asarray(long_rows.flatten()).reshape(-1, 2)
+        extras = np.asarray(stated.field("extra_column").drop_null())
         return cls(
             names=set(pc.unique(stated.field("class_name").filter(believed).drop_null()).to_pylist()),
             highest_class=int(stated.classes[believed].max(initial=-1)),
@@ -53,26 +64,24 @@ class LabelStats:
             outlined=int(is_outlined[believed].sum()),
             oriented=int(np.asarray(stated.field("oriented"))[believed].sum()),
             with_keypoints=int((lengths_of(stated.field("keypoints")) > 0)[believed].sum()),
+            keypoint_names=set(pc.unique(stated.field("keypoint_names").flatten()).to_pylist()),
             row_lengths=set(np.unique(lengths).tolist()),
             long_rows=len(long_rows),
             pose_like_rows=int(np.asarray(stated.field("could_be_pose"))[believed].sum()),
             parallelogram_rows=int(are_parallelograms(points_xy, lengths // 2).sum()),
+            corner_pose_rows=int(are_corners_with_keypoints(points_xy.ravel(), lengths).sum()),
+            extras=len(extras),
+            whole_extras=int((extras % 1 == 0).sum()),
+            extras_of_one=int((extras == 1).sum()),
         )
 
     @classmethod
     def total(cls, of_parts: Iterable["LabelStats"]) -> Self:
         total = cls()
         for stats in of_parts:
-            total.names |= stats.names
-            total.highest_class = max(total.highest_class, stats.highest_class)
-            total.instances += stats.instances
-            total.outlined += stats.outlined
-            total.oriented += stats.oriented
-            total.with_keypoints += stats.with_keypoints
-            total.row_lengths |= stats.row_lengths
-            total.long_rows += stats.long_rows
-            total.pose_like_rows += stats.pose_like_rows
-            total.parallelogram_rows += stats.parallelogram_rows
+            for name, value in vars(stats).items():
+                combine = max if name == "highest_class" else operator.ior if isinstance(value, set) else operator.add
+                setattr(total, name, combine(getattr(total, name), value))
         return total
 
 
@@ -81,7 +90,23 @@ def settle_facts(stated: DatasetFacts, stats: LabelStats, settings: Settings) ->
         _refuse_unstated_keypoints(stats)
     names = stated.names or _names_from_labels(stats, settings)
     ids = {name: stated.category_ids[name] for name in names if name in stated.category_ids}
-    return replace(stated, names=names, task=_task_of(stated, stats), category_ids=ids)
+    stated = _with_named_keypoints(stated, stats)
+    # Scores are not all whole, and ids are not all 1.
+    has_track_ids = stats.whole_extras == stats.extras > max(stats.extras_of_one, 1)
+    return replace(stated, names=names, task=_task_of(stated, stats), category_ids=ids, has_track_ids=has_track_ids)
+
+
+def _with_named_keypoints(stated: DatasetFacts, stats: LabelStats) -> DatasetFacts:
+    """In the order that the source gives, and else sorted, with 2 before 10."""
+    if not stats.keypoint_names:
+        return replace(stated, keypoint_names=None)
+    known = stated.keypoint_names or []
+    others = sorted(stats.keypoint_names - set(known), key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))
+    if len(known) + len(others) > MAX_NAMED_KEYPOINTS:
+        raise DataError(
+            f"The labels' points have over {MAX_NAMED_KEYPOINTS:,} names. Name each after its place on the object."
+        )
+    return replace(stated, keypoint_names=[*known, *others], kpt_shape=(len(known) + len(others), 3))
 
 
 def _names_from_labels(stats: LabelStats, settings: Settings) -> list[str]:
@@ -92,6 +117,8 @@ def _names_from_labels(stats: LabelStats, settings: Settings) -> list[str]:
 def _task_of(stated: DatasetFacts, stats: LabelStats) -> Task:
     if stated.keypoints and stats.with_keypoints:
         return "pose"
+    if stats.oriented and stats.oriented == stats.outlined:  # tools save a box that is not turned as a plain one
+        return "obb"
     if not stats.instances or stats.outlined < stats.instances:
         return "detect"
     rows_are_rectangles = stats.row_lengths == {8} and stats.parallelogram_rows >= RECTANGLE_SHARE * stats.long_rows
@@ -101,6 +128,11 @@ def _task_of(stated: DatasetFacts, stats: LabelStats) -> Task:
 
 def _refuse_unstated_keypoints(stats: LabelStats) -> None:
     """One row can be either. A whole dataset of rows of one length that all read as poses is no coincidence."""
+    if stats.corner_pose_rows > POSE_LIKE_SHARE * stats.long_rows:
+        raise DataError(
+            "The label rows look like four corners with keypoints after them, and YOLO has no such row. Cut each to "
+            "its first 9 columns for oriented boxes, or put a box in place of the corners for poses."
+        )
     if len(stats.row_lengths) != 1 or stats.pose_like_rows < POSE_LIKE_SHARE * stats.long_rows:
         return
     (length,) = stats.row_lengths

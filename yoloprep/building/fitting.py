@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from yoloprep.building.instances import JudgedLabels, StatedInstances, box_texts
 from yoloprep.building.parts import Part
 from yoloprep.geometry.masks import Mask
 from yoloprep.geometry.orientation import UPRIGHT, swaps_axes, upright_boxes, upright_pixels, upright_points
+from yoloprep.model.facts import DatasetFacts
 from yoloprep.model.instances import MASK, joined_parts
 from yoloprep.support.ragged import lengths_of, lists_of, owners_from
 from yoloprep.verify.instances import repair_boxes
@@ -41,8 +43,11 @@ def fit_labels(labels: JudgedLabels) -> FittedLabels:
     ledger = labels.ledger
     ledger.adopt("image.findings")
     frames = _frames(labels)
-    instances = _fit(labels.instances, frames, ledger.rejected, report_to=labels)
-    crowds = _fit(StatedInstances(labels.part.column("labels.crowds"), labels.class_map), frames, ledger.rejected)
+    facts = labels.part.facts
+    instances = _fit(labels.instances, frames, ledger.rejected, facts, report_to=labels)
+    crowds = _fit(
+        StatedInstances(labels.part.column("labels.crowds"), labels.class_map), frames, ledger.rejected, facts
+    )
 
     states_nothing = lengths_of(labels.part.column("labels.instances")) == 0
     ledger.add("label-empty", np.flatnonzero(states_nothing & ~ledger.rejected & ~ledger.has("label-missing")))
@@ -50,7 +55,11 @@ def fit_labels(labels: JudgedLabels) -> FittedLabels:
 
 
 def _fit(
-    stated: StatedInstances, frames: Frames, rejected: np.ndarray, report_to: JudgedLabels | None = None
+    stated: StatedInstances,
+    frames: Frames,
+    rejected: np.ndarray,
+    facts: DatasetFacts,
+    report_to: JudgedLabels | None = None,
 ) -> Fitted:
     units_wh = frames.units_wh[stated.rows]
     turns = frames.turns[stated.rows]
@@ -65,18 +74,37 @@ def _fit(
 
     kept = repaired.kept & considered
     polygons, polygon_parts = joined_parts(stated.field("parts").filter(kept))
+    keypoints = _in_order(stated.field("keypoints").filter(kept), stated.field("keypoint_names").filter(kept), facts)
+    object_ids = stated.field("source_id")
+    if facts.has_track_ids:
+        object_ids = pc.coalesce(object_ids, stated.field("extra_column").cast(pa.int64()).cast(pa.string()))
     columns = {
         "classes": pa.array(stated.classes[kept]),
         "boxes_xyxy": pa.FixedSizeListArray.from_arrays(repaired.boxes_xyxy[kept].ravel(), 4),
         "polygons": _fit_points(polygons, 2, units_wh[kept], turns[kept]),
         "polygon_parts": polygon_parts,
-        "oriented": stated.field("oriented").filter(kept),
+        # YOLO rows do not say so themselves.
+        "oriented": pa.array(lengths_of(polygons) == 8)
+        if facts.task == "obb"
+        else stated.field("oriented").filter(kept),
         "masks": _upright_masks(stated.field("mask").filter(kept), turns[kept]),
-        "keypoints": _fit_points(stated.field("keypoints").filter(kept), 3, units_wh[kept], turns[kept]),
-        "object_ids": stated.field("source_id").filter(kept),
+        "keypoints": _fit_points(keypoints, 3, units_wh[kept], turns[kept]),
+        "object_ids": object_ids.filter(kept),
         "label_lines": stated.field("line").filter(kept),
     }
     return Fitted(np.bincount(stated.rows[kept], minlength=len(rejected)), columns)
+
+
+def _in_order(keypoints: pa.Array, names: pa.Array, facts: DatasetFacts) -> pa.Array:
+    """Named points go to their places among all of the dataset's."""
+    if not facts.keypoint_names:
+        return keypoints
+    counts = lengths_of(names)
+    is_named = counts > 0
+    places = pc.index_in(names.flatten(), pa.array(facts.keypoint_names))
+    ordered = np.zeros((is_named.sum(), len(facts.keypoint_names), 3), np.float32)
+    ordered[owners_from(counts[is_named]), places] = np.asarray(keypoints.filter(is_named).flatten()).reshape(-1, 3)
+    return lists_of(ordered.ravel(), is_named * 3 * len(facts.keypoint_names))
 
 
 def _frames(labels: JudgedLabels) -> Frames:
@@ -96,6 +124,16 @@ def _frames(labels: JudgedLabels) -> Frames:
     is_unturned = differs & ~is_rescaled & swaps_axes(orientations) & _same_shape(stated_wh, actual_wh[:, ::-1])
     units_wh[differs] = stated_wh[differs]
     turns[is_unturned] = orientations[is_unturned]
+
+    # Unless a stated size tells, only the user knows which way up a photo was when it was labelled.
+    size_tells = (stated_wh > 0).all(axis=1) & swaps_axes(orientations) & ~_same_shape(actual_wh, actual_wh[:, ::-1])
+    in_doubt = (orientations != UPRIGHT) & has_instances & ~size_tells & ~labels.ledger.rejected
+    if labels.settings.labels_drawn_on == "stored":
+        turns[in_doubt] = orientations[in_doubt]
+        is_swapped = in_doubt & swaps_axes(orientations)
+        units_wh[is_swapped] = units_wh[is_swapped, ::-1]
+    elif labels.settings.labels_drawn_on is None:
+        labels.ledger.add("label-on-turned-photo", np.flatnonzero(in_doubt))
 
     verdicts = {
         "label-rescaled": is_rescaled,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from yoloprep.building.emptied import ClassesSeen
 from yoloprep.building.fitting import Fitted, FittedLabels, fit_labels
 from yoloprep.building.instances import JudgedLabels
 from yoloprep.building.job import Job
@@ -30,13 +31,14 @@ _CROWD_COLUMNS = ("classes", "boxes_xyxy", "polygons", "polygon_parts", "masks",
 
 @dataclass(frozen=True)
 class IndexedPart:
-    """What the commit needs to know of a part: 56 bytes an image, and no labels."""
+    """What the commit needs to know of a part: 88 bytes an image, and no labels."""
 
     number: int
     split: str
     facts: DatasetFacts
     dataset_findings: list[Finding]
     tally: Tally
+    classes: ClassesSeen
     original_hw: np.ndarray
     hashes: Hashes
     index_file: str
@@ -84,6 +86,7 @@ def write_index(part: Part, job: Job) -> IndexedPart:
         facts=part.facts,
         dataset_findings=part.findings,
         tally=Tally.of(labels, fitted.instances.counts),
+        classes=ClassesSeen.of(labels, fitted.instances.columns["classes"]),
         original_hw=np.column_stack([index[side].fill_null(1) for side in ("original_height", "original_width")]),
         hashes=Hashes.of(index),
         index_file=index_file.name,
@@ -97,9 +100,7 @@ def write_index(part: Part, job: Job) -> IndexedPart:
 
 
 def _index_table(part: Part, fitted: FittedLabels) -> pa.Table:
-    by_object = dict(fitted.instances.columns)
-    if part.facts.task == "obb":  # YOLO rows do not say so themselves
-        by_object["oriented"] = pa.repeat(True, len(by_object["oriented"]))
+    by_object = fitted.instances.columns
     columns = {
         "split": pa.repeat(part.split, len(part.samples)),
         "path": part.paths(),

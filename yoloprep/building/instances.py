@@ -9,11 +9,14 @@ from yoloprep.building.ledger import Ledger
 from yoloprep.building.parts import Part
 from yoloprep.geometry.boxes import centres_of
 from yoloprep.settings import Settings
-from yoloprep.support.ragged import first_of_each, lengths_of, owners_from
+from yoloprep.support.ragged import first_of_each, lengths_of, owners_from, starts_of
 
 # Normalised labels stray a little past 0..1, but never this far.
 LARGEST_SIDE = 2.0
 FARTHEST_EDGE = 8.0
+# How far a box's edge may lie from its polygon's.
+EDGE_SHARE = 0.2
+EDGE_PIXELS = 2.0
 
 
 class StatedInstances:
@@ -39,6 +42,7 @@ class JudgedLabels:
 
     def __init__(self, part: Part, settings: Settings) -> None:
         self.part = part
+        self.settings = settings
         self.class_map = ClassMap(part.facts.names, settings)
         instances = StatedInstances(part.column("labels.instances"), self.class_map)
         self.instances = instances
@@ -47,12 +51,14 @@ class JudgedLabels:
 
         self.ledger.adopt("labels.findings")
         self._check_units()
+        self._check_extra_column()
         # By instance. A row that is not what it seems says nothing about classes either.
         self.believed = ~self.ledger.rejected[instances.rows]
         unknown = first_of_each(instances.rows, self.believed & (instances.classes == UNKNOWN))
         self.report("class-unknown", unknown, instances.class_texts(unknown))
         dropped = np.flatnonzero(instances.classes == DROPPED)
         self.report("box-remapped-away", dropped, instances.class_texts(dropped))
+        self._check_boxes_against_polygons()
 
     def report(self, code: str, chosen: np.ndarray, before: pa.Array, after: pa.Array | None = None) -> None:
         """A finding for each of these instances."""
@@ -70,6 +76,41 @@ class JudgedLabels:
         sample_has_large = np.bincount(rows, is_large, len(self.in_pixels)) > 0
         too_small = first_of_each(rows, in_pixels & ~sample_has_large[rows] & (sides > 0).all(axis=1))
         self.report("label-not-in-pixels", too_small, box_texts(boxes_xyxy[too_small]))
+
+    def _check_extra_column(self) -> None:
+        """Nothing is said until planning has seen the whole dataset."""
+        has_track_ids = self.part.facts.has_track_ids
+        extras = self.instances.field("extra_column")
+        if has_track_ids is None or extras.null_count == len(extras):
+            return
+        values = np.asarray(extras.fill_null(-1))
+        faults = {"label-confidence": (values >= 0) & (values <= 1), "label-malformed": values > 1}
+        for code, applies in ({"label-track-id": values >= 0} if has_track_ids else faults).items():
+            firsts = first_of_each(self.instances.rows, applies)
+            texts = extras.take(firsts).cast(pa.string())
+            if code == "label-malformed":
+                texts = pc.binary_join_element_wise("an extra column of", texts, " ")
+            self.report(code, firsts, texts)
+
+    @np.errstate(all="ignore")
+    def _check_boxes_against_polygons(self) -> None:
+        """Only a format that states both can have them differ, and those are in pixels."""
+        parts = self.instances.field("parts")
+        outlined = np.flatnonzero((lengths_of(parts) > 0) & self.believed & self.in_pixels[self.instances.rows])
+        if not len(outlined):
+            return
+        parts = parts.take(outlined)
+        points_xy = np.asarray(parts.flatten().flatten()).reshape(-1, 2)
+        firsts = starts_of(parts.flatten())[starts_of(parts)[:-1]] // 2
+        hulls = np.hstack([np.minimum.reduceat(points_xy, firsts), np.maximum.reduceat(points_xy, firsts)])
+        boxes = self.instances.boxes_xyxy[outlined]
+        tolerances = np.tile(EDGE_SHARE * (hulls[:, 2:] - hulls[:, :2]) + EDGE_PIXELS, 2)
+        differ = (np.abs(boxes - hulls) > tolerances).any(axis=1)
+        texts = [
+            "the box {:g} {:g} {:g} {:g}, around a polygon of {:g} {:g} {:g} {:g}".format(*corners)
+            for corners in np.hstack([boxes, hulls])[differ].round(1).tolist()
+        ]
+        self.report("box-polygon-mismatch", outlined[differ], pa.array(texts, pa.string()))
 
 
 @np.errstate(over="ignore", invalid="ignore")

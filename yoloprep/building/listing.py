@@ -8,11 +8,12 @@ import pyarrow as pa
 from yoloprep.building.job import Job
 from yoloprep.building.parts import SAMPLES, ImageRecord, Part, images_array
 from yoloprep.findings import Finding
-from yoloprep.model.labels import Labels, finding_rows, labels_array
+from yoloprep.model.labels import Labels, finding_rows, labels_array, refused
 from yoloprep.model.samples import KEY_FIELDS
 from yoloprep.sources.dataset import Reference
 from yoloprep.sources.opening import open_dataset
 from yoloprep.storage.tree import FileTree, make_stamp
+from yoloprep.support.text import path_text
 
 # Parts depend on the dataset alone, so that every runner writes the same index.
 PART_ROWS = 4096
@@ -29,7 +30,7 @@ def list_samples(job: Job) -> Iterator[Part]:
             own = references[start : start + PART_ROWS]
             findings = dataset.findings if number == 0 else []
             part = Part(split, number, _samples_table(tree, own), dataset.facts, findings)
-            yield _with_missing_images_settled(part, own)
+            yield _with_unread_labels_settled(_with_missing_images_settled(part, own), own)
             number += 1
 
 
@@ -63,3 +64,9 @@ def _with_missing_images_settled(part: Part, references: list[Reference]) -> Par
     findings = [Finding("image-missing", references[row].places_tried) for row in rows]
     images = images_array(ImageRecord(finding_rows([finding])) for finding in findings)
     return part.filled("image", rows, images).filled("labels", rows, labels_array([Labels()] * len(rows)))
+
+
+def _with_unread_labels_settled(part: Part, references: list[Reference]) -> Part:
+    rows = [row for row, each in enumerate(references) if each.label and not each.label_format]
+    refusals = [refused("label-unread", f"named after {path_text(references[row].image)}") for row in rows]
+    return part.filled("labels", rows, labels_array(refusals))

@@ -89,7 +89,7 @@ def plan_build(unordered: Iterable[PartStats], job: Job) -> list[ShardAssignment
     stated_facts = parts[0].facts
     facts = settle_facts(stated_facts, LabelStats.total(part.labels for part in parts), job.settings)
     tallies = by_split((part.split, part.tally) for part in parts)
-    reason = reason_to_fail(tallies, parts[0].findings, stated_facts.names, job.settings)
+    reason = reason_to_fail(tallies, parts[0].findings, stated_facts, job.settings)
     if reason and job.mode != "check":  # a check goes on, to find all that is wrong
         raise DataError(reason)
 

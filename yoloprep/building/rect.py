@@ -1,13 +1,14 @@
 """Gathering the parts into one dataset, and sorting each split into rect batches."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
 from yoloprep.building.indexing import IndexedPart
 from yoloprep.building.job import Job
+from yoloprep.building.ledger import findings_table
 from yoloprep.building.parts import in_order
 from yoloprep.cache.manifest import NamedFile
 from yoloprep.cache.tables import RECT, write_table
@@ -22,13 +23,19 @@ VALIDATION_PAD = 0.5  # in strides
 class IndexedDataset:
     parts: list[IndexedPart]
     rect_files: dict[str, NamedFile]  # by split
-    twins: list[Finding] = field(default_factory=list)
-    twins_file: NamedFile | None = None
+    late_findings: list[Finding] = field(default_factory=list)  # that only the whole dataset shows
+    late_files: list[NamedFile] = field(default_factory=list)  # their tables
 
     @property
     def findings(self) -> list[Finding]:
         """Those that no part's tally counts."""
-        return [*self.parts[0].dataset_findings, *self.twins]
+        return [*self.parts[0].dataset_findings, *self.late_findings]
+
+    def with_findings(self, findings: list[Finding], images: list[str | None], job: Job) -> "IndexedDataset":
+        if not findings:
+            return self
+        file = write_table(job.output, "index/findings", findings_table(findings, images))
+        return replace(self, late_findings=[*self.late_findings, *findings], late_files=[*self.late_files, file])
 
 
 def compute_rect_batches(unordered: Iterable[IndexedPart], job: Job) -> IndexedDataset:

@@ -1,14 +1,11 @@
 """Findings for duplicates within a split, and for leaks from train into the other splits."""
 
-from dataclasses import replace
-
 import numpy as np
 import pyarrow as pa
 
 from yoloprep.building.job import Job
-from yoloprep.building.ledger import findings_table
 from yoloprep.building.rect import IndexedDataset
-from yoloprep.cache.tables import decode_table, write_table
+from yoloprep.cache.tables import decode_table
 from yoloprep.findings import Finding
 from yoloprep.storage import files
 from yoloprep.verify.duplicates import NO_TWIN, Hashes, find_twins
@@ -37,8 +34,7 @@ def find_duplicates(dataset: IndexedDataset, job: Job) -> IndexedDataset:
         *_findings(np.full(len(splits), "split-leak"), leaked_from, paths, splits),
         *_findings(repeat_codes, repeats, paths, splits),
     ]
-    table = findings_table(findings, [finding.file for finding in findings])
-    return replace(dataset, twins=findings, twins_file=write_table(job.output, "index/findings", table))
+    return dataset.with_findings(findings, [finding.file for finding in findings], job)
 
 
 def _findings(codes: np.ndarray, twins: np.ndarray, paths: pa.ChunkedArray, splits: np.ndarray) -> list[Finding]:

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from yoloprep.errors import CacheError
 from yoloprep.findings import CAUSES, Finding
-from yoloprep.model.facts import DatasetFacts, SourceId, Task
+from yoloprep.model.facts import DatasetFacts, Origin, SourceId, Task
 from yoloprep.model.pixel_format import PixelFormat
 from yoloprep.settings import MAX_IMG_SIZE, MAX_KEYPOINTS, MIN_IMG_SIZE, SPLITS
 from yoloprep.storage import files
@@ -85,11 +85,14 @@ class Manifest(Struct, frozen=True, kw_only=True):
     names: list[str]
     task: Task | None = None
     flip_idx: list[Count] | None = None
+    keypoint_names: list[str] | None = None
     category_ids: dict[str, SourceId] = {}
+    origin: Origin | None = None
     recipe: Recipe | None = None
     splits: Annotated[dict[str, Split], Meta(min_length=1)]
     findings: dict[str, Count]  # by code
     examples: dict[str, dict[str, Any]]  # the first finding of each code
+    advice: dict[str, str] = {}  # by code, where this dataset has a remedy of its own
     finding_files: Annotated[list[str], Meta(min_length=1)]
     files: dict[str, StoredFile]  # by path within the cache
     memo: list[MemoEntry] = []
@@ -97,6 +100,9 @@ class Manifest(Struct, frozen=True, kw_only=True):
     @property
     def facts(self) -> DatasetFacts:
         return DatasetFacts(self.names, self.task, self.settings.kpt_shape, self.flip_idx, self.category_ids)
+
+    def remedy(self, code: str) -> str:
+        return self.advice.get(code, CAUSES[code].remedy)
 
     @property
     def total_bytes(self) -> int:

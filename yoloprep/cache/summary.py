@@ -23,8 +23,9 @@ def info(cache: str | os.PathLike[str], details: bool = False) -> dict[str, Any]
 
     Returns:
         `names`; `task`; `splits`, each with its counts of `images`, `boxes`, `backgrounds` and `rejected`; `findings`,
-        counts by code; `examples`, the first finding of each code; `settings`; `recipe`, the sources and the options
-        that it was built with; and `bytes`. With `details`, also `details`.
+        counts by code; `examples`, the first finding of each code; `advice`, what to do about each; `origin`, what
+        was read; `settings`; `recipe`, the sources and the options that it was built with;
+        and `bytes`. With `details`, also `details`.
 
     Example:
         >>> yoloprep.info("cache")["splits"]["train"]["images"]
@@ -38,6 +39,8 @@ def info(cache: str | os.PathLike[str], details: bool = False) -> dict[str, Any]
         "splits": {name: {key: getattr(split, key) for key in COUNTS} for name, split in manifest.splits.items()},
         "findings": manifest.findings,
         "examples": manifest.examples,
+        "advice": {code: manifest.remedy(code) for code in manifest.findings},
+        "origin": msgspec.to_builtins(manifest.origin),
         "settings": msgspec.json.decode(msgspec.json.encode(manifest.settings)),
         "recipe": msgspec.to_builtins(manifest.recipe),
         "bytes": manifest.total_bytes,

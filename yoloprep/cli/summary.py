@@ -9,11 +9,12 @@ from yoloprep.findings import CAUSES, Finding, describe
 from yoloprep.support.text import counted, excerpt, printable
 
 HEADINGS = {"error": "Rejected", "warning": "Repaired, or worth a look", "note": "Notes"}
+NOTES_WITH_A_CHOICE = ("label-on-turned-photo",)
 INDENT = " " * 9
 
 
 def print_summary(info: dict[str, Any], every_finding: bool = False) -> None:
-    for line in (*_count_lines(info), *_finding_lines(info, every_finding), ""):
+    for line in (*_origin_lines(info), *_count_lines(info), *_finding_lines(info, every_finding), ""):
         _print_as_one_line(line)
 
 
@@ -46,6 +47,23 @@ def _print_as_one_line(text: str) -> None:
     print(printable(text).replace("\n", "\\n"))
 
 
+def _origin_lines(info: dict[str, Any]) -> Iterator[str]:
+    origin = info["origin"]
+    if not origin:
+        return
+    formats = ", ".join(f"{name} for {counted(count, 'image')}" for name, count in origin["formats"].items())
+    yield f"Labels: {formats or 'none found'}"
+    splits_by_places: dict[str, list[str]] = {}
+    for split, places in origin["splits_from"].items():
+        splits_by_places.setdefault(", ".join(places), []).append(split)
+    for at, (places, splits) in enumerate(splits_by_places.items()):
+        yield f"{'' if at else 'Splits:':<8}{', '.join(splits)} from {places}"
+    are_numbered = all(name == f"class{number}" for number, name in enumerate(info["names"]))
+    unstated = "none found; give them with --names" if are_numbered else "from the labels"
+    yield f"Names:  {'from ' + origin['names_from'] if origin['names_from'] else unstated}"
+    yield ""
+
+
 def _count_lines(info: dict[str, Any]) -> Iterator[str]:
     yield f"{'split':<6}" + "".join(f"{count:>13}" for count in COUNTS)
     for name, split in info["splits"].items():
@@ -70,5 +88,5 @@ def _finding_lines(info: dict[str, Any], every_finding: bool) -> Iterator[str]:
             lead = "e.g. " if len(shown) < counts[code] else ""
             for each in shown:
                 yield INDENT + lead + describe(Finding.of(each))
-            if severity != "note":
-                yield INDENT + CAUSES[code].remedy
+            if severity != "note" or code in NOTES_WITH_A_CHOICE:
+                yield INDENT + info["advice"][code]

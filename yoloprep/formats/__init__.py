@@ -9,17 +9,28 @@ if TYPE_CHECKING:
     from yoloprep.formats.interface import Format
 
 # Each is its module's name, with - for _. They are imported on first use, so that --help stays quick.
+# Where two recognise one file, the first has it.
 NAMES = (
+    "dota",
+    "kitti",
+    "visdrone",
     "yolo",
     "voc",
-    "coco",
+    "labelme",
     "box-list",
+    "label-studio",
+    "via",
+    "coco",
+    "cvat",
+    "csv",
 )
+ALIASES = {"rolabelimg": "voc", "anylabeling": "labelme", "tensorflow": "csv", "lvis": "coco"}
 
 
 def format_named(name: str) -> "Format":
     require_format(name)
-    found: Format = import_module(f"{__name__}.{name.replace('-', '_')}").FORMAT
+    module = ALIASES.get(name, name).replace("-", "_")
+    found: Format = import_module(f"{__name__}.{module}").FORMAT
     return found
 
 
@@ -28,5 +39,5 @@ def every_format() -> list["Format"]:
 
 
 def require_format(name: str) -> None:
-    if name not in NAMES:
-        raise UsageError(f"label_format must be one of {', '.join(NAMES)}, not {name!r}.")
+    if name not in NAMES and name not in ALIASES:
+        raise UsageError(f"label_format must be one of {', '.join(sorted(NAMES))}, not {name!r}.")

@@ -1,25 +1,29 @@
 """COCO JSON. Each image's annotations are cut out as they are, and parsed later by the workers."""
 
-import math
 import re
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
+import numpy as np
 
 from yoloprep.findings import Finding
-from yoloprep.formats.interface import Collection, Format, ListedImage, one_by_one
+from yoloprep.formats.drawing import box_turned_by, masked
+from yoloprep.formats.interface import MISSHAPEN, Collection, Format, ListedImage, Malformed, one_by_one, problem_of
+from yoloprep.formats.syntax import parse_json
 from yoloprep.geometry.masks import Mask
 from yoloprep.model.facts import DatasetFacts, SourceId
 from yoloprep.model.instances import Instance
-from yoloprep.model.labels import Labels, refused
+from yoloprep.model.labels import Labels
 from yoloprep.support.text import excerpt
 
-_NOT_FINITE = re.compile(r"(?<=[\[,:\s])(NaN|-?Infinity)(?=\s*[\],}])")
+MAX_BYTES = 8 * 2**30
 
 
 class _Image(msgspec.Struct, gc=False):
     id: SourceId
-    file_name: str
+    file_name: str | None = None
+    coco_url: str = ""  # LVIS has only this
     width: float | None = None
     height: float | None = None
 
@@ -27,6 +31,7 @@ class _Image(msgspec.Struct, gc=False):
 class _Category(msgspec.Struct):
     id: SourceId
     name: str | int
+    supercategory: Any = None
     keypoints: list[str | int] | None = None
 
 
@@ -41,44 +46,44 @@ class _Owners(msgspec.Struct, gc=False):
 
     image_id: SourceId
     category_id: SourceId | None = None
-
-
-class _RunLengths(msgspec.Struct):
-    size: Any = None
-    counts: Any = None
+    iscrowd: Any = False
 
 
 class _Annotation(msgspec.Struct, gc=False):
     id: Any = None
     bbox: list[float] | None = None
-    segmentation: list[list[float] | float] | _RunLengths | None = None
+    segmentation: msgspec.Raw = msgspec.Raw(b"null")
     keypoints: list[float] | None = None
     iscrowd: bool | float | None = False
+    attributes: Any = None  # CVAT's
 
 
-# An image's share: its id, its stated width and height, and each annotation beside the name of its class.
-_decode_share = msgspec.json.Decoder(tuple[str, float, float, list[tuple[str, _Annotation]]], strict=False).decode
+class _Share(msgspec.Struct, array_like=True):
+    image_id: str
+    width: float
+    height: float
+    only_crowds: bool  # in the whole file
+    annotations: list[tuple[str, msgspec.Raw]]  # each beside the name of its class
+
+
 _decode_owners = msgspec.json.Decoder(_Owners, strict=False).decode
+_decode_annotation = msgspec.json.Decoder(_Annotation, strict=False).decode
+_decode_polygons = msgspec.json.Decoder(list[list[float]] | None, strict=False).decode
 
 
 def recognises(text: str) -> bool:
-    return bool(re.search(r'"(images|annotations|categories)"\s*:\s*\[', text))
+    return bool(re.match(r"\W*\{", text) and re.search(r'"(images|annotations|categories)"\s*:\s*\[', text))
 
 
 def list_images(text: str) -> Collection:
-    if "NaN" in text or "Infinity" in text:  # Python writes these. As null, they cost one image and not the file.
-        text = _NOT_FINITE.sub("null", text)
-    try:
-        document = msgspec.json.decode(text, type=_Document, strict=False)
-        owners = [_decode_owners(annotation) for annotation in document.annotations]
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise ValueError(f"is not COCO JSON: {error}. It needs the lists images, annotations and categories.") from None
+    document = parse_json(text, _Document)
+    owners = [_decode_owners(annotation) for annotation in document.annotations]
     categories = sorted(document.categories, key=lambda category: str(category.id).zfill(20))
     names = {str(category.id): str(category.name) for category in categories}
 
     by_image: dict[str, list[tuple[str, msgspec.Raw]]] = {str(image.id): [] for image in document.images}
     if len(by_image) < len(document.images):
-        raise ValueError("gives one id to several images, so their annotations cannot be told apart. Renumber them.")
+        raise Malformed("it gives one id to several images, so their annotations cannot be told apart. Renumber them")
     findings = []
     for owner, annotation in zip(owners, document.annotations, strict=True):
         name = names.get(str(owner.category_id), f"category_id {owner.category_id}")
@@ -87,82 +92,126 @@ def list_images(text: str) -> Collection:
         else:
             findings.append(Finding("label-orphan", f"an annotation of image_id {owner.image_id}"))
 
+    only_crowds = bool(owners) and all(owner.iscrowd in (1, "1") for owner in owners)
     images = []
     for image in document.images:
-        share = str(image.id), image.width or 0, image.height or 0, by_image[str(image.id)]
-        images.append(ListedImage(image.file_name, msgspec.json.encode(share)))
-    return Collection(images, _facts(categories), findings)
+        share = _Share(str(image.id), image.width or 0, image.height or 0, only_crowds, by_image[str(image.id)])
+        images.append(ListedImage(_path_of(image), msgspec.json.encode(share)))
+    if _starts_with_a_parent(categories) and not any(str(owner.category_id) == "0" for owner in owners):
+        del categories[0]
+    return Collection(images, _facts(categories, findings), findings)
 
 
-def _facts(categories: list[_Category]) -> DatasetFacts:
+def _path_of(image: _Image) -> str:
+    path = image.file_name or "/".join(urlsplit(image.coco_url).path.split("/")[-2:])
+    if not path:
+        raise Malformed(f"the image with the id {image.id} has no file_name")
+    return path
+
+
+def _starts_with_a_parent(categories: list[_Category]) -> bool:
+    """Roboflow's category 0 is the name of the project, and the supercategory of all the others."""
+    parents = {str(category.supercategory) for category in categories[1:]}
+    return bool(parents) and str(categories[0].id) == "0" and parents == {str(categories[0].name)}
+
+
+def _facts(categories: list[_Category], findings: list[Finding]) -> DatasetFacts:
     ids: dict[str, SourceId] = {}
     for category in categories:
-        ids.setdefault(str(category.name), category.id)
+        first = ids.setdefault(str(category.name), category.id)
+        if first != category.id:
+            findings.append(Finding("class-merged", f"the ids {first} and {category.id}", str(category.name)))
     keypoint_counts = {len(category.keypoints) for category in categories if category.keypoints}
     kpt_shape = (keypoint_counts.pop(), 3) if len(keypoint_counts) == 1 else None
     return DatasetFacts(names=list(ids), kpt_shape=kpt_shape, category_ids=ids)
 
 
-def parse_coco(share: bytes) -> Labels:
-    try:
-        image_id, width, height, annotations = _decode_share(share)
-    except (msgspec.DecodeError, RecursionError) as error:
-        return refused("label-malformed", excerpt(str(error)))
-    instances: list[Instance] = []
-    crowds: list[Instance] = []
-    findings = []
-    for name, annotation in annotations:
-        if annotation.iscrowd:
+def read_coco(text: str) -> Labels:
+    share = msgspec.json.decode(text, type=_Share)
+    instances = []
+    crowds = []
+    findings: list[Finding] = []
+    for name, stated in share.annotations:
+        annotation = _decode_annotation(stated)
+        if not annotation.iscrowd:
+            instances.append(_instance(name, annotation, findings))
+        elif share.only_crowds or _is_cvats_mask(annotation):
+            findings.append(Finding("crowd-is-object", f"class {name}"))
+            instances.append(_instance(name, annotation, findings))
+        else:
             findings.append(Finding("box-crowd", f"class {name}"))
-        try:
-            instance = _instance(name, annotation, findings)
-        except ValueError as error:
-            if annotation.iscrowd:  # training does without it anyway
-                continue
-            return refused("label-malformed", str(error))
-        (crowds if annotation.iscrowd else instances).append(instance)
-    if not math.isfinite(width + height):
-        width = height = 0
-    return Labels(instances, findings, crowds, True, width, height, image_id)
+            crowds += _crowd(name, annotation)
+    return Labels(instances, findings, crowds, True, share.width, share.height, share.image_id)
+
+
+def _is_cvats_mask(annotation: _Annotation) -> bool:
+    """CVAT marks every mask as a crowd, since COCO keeps run lengths for those."""
+    is_cvats = isinstance(annotation.attributes, dict) and "occluded" in annotation.attributes
+    return is_cvats and bytes(annotation.segmentation).startswith(b"{")
+
+
+def _crowd(name: str, annotation: _Annotation) -> list[Instance]:
+    """Nothing if it is damaged: training does without it anyway."""
+    try:
+        return [_instance(name, annotation, [])._replace(keypoints=())]
+    except MISSHAPEN:
+        return []
 
 
 def _instance(name: str, annotation: _Annotation, findings: list[Finding]) -> Instance:
-    stated = annotation.segmentation if isinstance(annotation.segmentation, list) else []
-    parts = [part for part in stated if isinstance(part, list) and len(part) >= 6 and len(part) % 2 == 0]
-    keypoints = annotation.keypoints or []
-    mask = _mask(annotation, findings)
-    rest: dict[str, Any] = {
+    try:
+        parts, mask = _outline(annotation.segmentation)
+    except MISSHAPEN as error:
+        findings.append(Finding("shape-unreadable", problem_of(error)))
+        parts, mask = [], None
+    about: dict[str, Any] = {
         "class_name": name,
         "source_id": None if annotation.id is None else str(annotation.id),
-        "mask": mask,
-        "keypoints": keypoints,
+        "keypoints": annotation.keypoints or [],
     }
     if annotation.bbox and len(annotation.bbox) == 4:
         x, y, width, height = annotation.bbox
-        instance = Instance(x, y, x + width, y + height, parts=parts, **rest)
-    elif parts and not annotation.bbox:
-        instance = Instance.around(parts, **rest)
-    elif mask and not annotation.bbox:
-        instance = Instance(*mask.box_xyxy(), **rest)
-    else:
-        raise ValueError(f"a bbox must be [x, y, width, height], not {excerpt(str(annotation.bbox))}")
-    total = instance.x1 + instance.y1 + instance.x2 + instance.y2 + sum(map(sum, parts)) + sum(keypoints)
-    if len(keypoints) % 3 or not math.isfinite(total):
-        raise ValueError(f"an annotation of class {name} has broken coordinates")
-    return instance
+        corners = x, y, x + width, y + height
+        degrees = annotation.attributes.get("rotation") if isinstance(annotation.attributes, dict) else None
+        if isinstance(degrees, int | float) and degrees and not (parts or mask):
+            return box_turned_by(corners, degrees, **about)
+        return Instance(*corners, parts=parts, mask=mask, **about)
+    if parts and not annotation.bbox:
+        return Instance.around(parts, **about)
+    if mask and not annotation.bbox:
+        return masked(mask, **about)
+    raise Malformed(f"a bbox is {excerpt(str(annotation.bbox))}")
 
 
-def _mask(annotation: _Annotation, findings: list[Finding]) -> Mask | None:
-    runs = annotation.segmentation
-    if not isinstance(runs, _RunLengths) or not runs.counts:
-        return None
+def _outline(segmentation: msgspec.Raw) -> tuple[list[list[float]], Mask | None]:
+    """A polygon's parts, or a mask."""
     try:
-        height, width, counts = msgspec.convert([*(runs.size or ()), runs.counts], tuple[int, int, str | list[int]])
-        return Mask.checked(height, width, counts)
-    except (ValueError, TypeError, OverflowError) as error:
-        if not annotation.iscrowd:
-            findings.append(Finding("shape-unreadable", excerpt(str(error))))
-        return None
+        parts = _decode_polygons(segmentation) or []
+    except msgspec.ValidationError:
+        stated = msgspec.json.decode(segmentation) or []
+        members = stated if isinstance(stated, list) else [stated]
+        if members and isinstance(members[0], dict):
+            masks = [_mask(each) for each in members if each.get("counts")]
+            return [], Mask.union(masks) if masks else None
+        is_one_flat_part = bool(members) and not isinstance(members[0], list)
+        parts = [np.array(part, float).ravel().tolist() for part in ([members] if is_one_flat_part else members)]
+    if parts and all(len(part) == 2 for part in parts):  # one part, as pairs
+        parts = [[value for pair in parts for value in pair]]
+    return [part for part in parts if len(part) >= 6 and len(part) % 2 == 0], None
 
 
-FORMAT = Format("coco", ".json", recognises, one_by_one(parse_coco), list_images=list_images)
+def _mask(runs: dict[str, Any]) -> Mask:
+    height, width, counts = msgspec.convert([*runs["size"], runs["counts"]], tuple[int, int, str | list[int]])
+    return Mask.checked(height, width, counts)
+
+
+FORMAT = Format(
+    "coco",
+    "COCO JSON",
+    (".json",),
+    recognises,
+    one_by_one(read_coco),
+    expects="COCO has the lists images, annotations and categories, and an annotation's bbox is [x, y, width, height].",
+    list_images=list_images,
+    max_bytes=MAX_BYTES,
+)

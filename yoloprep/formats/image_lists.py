@@ -7,6 +7,7 @@ from yoloprep.model.image_names import IMAGE_SUFFIXES, is_image
 from yoloprep.storage.tree import is_hidden
 from yoloprep.support.text import stripped_lines
 
+MAX_LIST_BYTES = 8 * 2**30
 # A path may hold spaces, so its extension is what ends it.
 _PATH_AND_BOXES = re.compile(
     rf"""(.*(?:{"|".join(map(re.escape, IMAGE_SUFFIXES))}))["']?[\s;,]+["']?([-+.\d].*)""", re.IGNORECASE

@@ -1,53 +1,37 @@
-"""Pascal VOC: an XML file for each image."""
+"""Pascal VOC, and roLabelImg's turned boxes in it: an XML file for each image."""
 
-import math
+import re
 from typing import Any
 
-from lxml import etree
-
 from yoloprep.findings import Finding
-from yoloprep.formats.interface import Format, encoding_findings, one_by_one
+from yoloprep.formats.drawing import turned_box
+from yoloprep.formats.interface import Format, Malformed, one_by_one
+from yoloprep.formats.syntax import number, parse_xml
 from yoloprep.model.instances import Instance
-from yoloprep.model.labels import Labels, refused
-from yoloprep.storage.encoding import decode
+from yoloprep.model.labels import Labels
 from yoloprep.support.text import excerpt
 
 
 def recognises(text: str) -> bool:
-    return "<annotation" in text.lower()
+    return bool(re.search(r"<(\w+:)?annotation[\s>/]", text, re.IGNORECASE))
 
 
-def parse_voc(data: bytes) -> Labels:
+def read_voc(text: str) -> Labels:
     """Corners count from 0, as labelImg writes them."""
-    text, assumed_encoding = decode(data)
-    if not text.strip():
-        return Labels()
-    # libxml2 refuses deep nesting by itself, and with these settings it expands and fetches nothing.
-    parser = etree.XMLParser(encoding="utf-8", resolve_entities=False, no_network=True, remove_comments=True)
-    try:
-        root = etree.fromstring(text.strip().encode(errors="replace"), parser)
-    except etree.XMLSyntaxError as error:
-        return refused("label-malformed", f"not XML: {excerpt(str(error.msg))}", error.lineno or None)
-    if etree.QName(root).localname.lower() != "annotation":
-        return refused("label-malformed", f"<{excerpt(str(root.tag))}> is not VOC's <annotation>")
-
+    root = parse_xml(text)
+    if root.tag.rpartition("}")[2].lower() != "annotation":
+        raise Malformed(f"<{excerpt(root.tag)}> is not VOC's <annotation>")
     instances = []
     findings = []
-    element: Any
-    for element in root.iterfind("{*}object"):
-        name = _text(element, "name")
-        line = element.sourceline
-        corners = [_number(element, "bndbox/{*}" + corner) for corner in ("xmin", "ymin", "xmax", "ymax")]
+    for element in root.iterfind(".//{*}object"):
+        about = {"class_name": _text(element, "name"), "line": element.sourceline}
         if _text(element, "difficult").lower() in ("1", "true"):
-            findings.append(Finding("box-difficult", f"class {name}", line=line))
-        elif name and math.isfinite(sum(corners)):
-            instances.append(Instance.between(corners, class_name=name, line=line))
+            findings.append(Finding("box-difficult", f"class {about['class_name']}", line=element.sourceline))
+        elif element.find("{*}robndbox") is not None:
+            instances.append(turned_box(*_numbers(element, "robndbox", "cx cy w h angle"), **about))
         else:
-            return refused("label-malformed", "an <object> needs a <name>, and a <bndbox> of four numbers", line)
-    findings += encoding_findings([each.class_name for each in instances], assumed_encoding)
-    width, height = (_number(root, "size/{*}" + side) for side in ("width", "height"))
-    if not math.isfinite(width + height):
-        width = height = 0
+            instances.append(Instance.between(_numbers(element, "bndbox", "xmin ymin xmax ymax"), **about))
+    width, height = _numbers(root, "size", "width height")
     return Labels(instances, findings, in_pixels=True, stated_width=width, stated_height=height)
 
 
@@ -55,11 +39,16 @@ def _text(element: Any, path: str) -> str:
     return str(element.findtext("{*}" + path) or "").strip()
 
 
-def _number(element: Any, path: str) -> float:
-    try:
-        return float(_text(element, path).replace(",", "."))
-    except ValueError:
-        return math.nan
+def _numbers(element: Any, parent: str, tags: str) -> list[float]:
+    return [number(_text(element, f"{parent}/{{*}}{tag}")) for tag in tags.split()]
 
 
-FORMAT = Format("voc", ".xml", recognises, one_by_one(parse_voc), folders=("annotations", "labels", "xml", "xmls"))
+FORMAT = Format(
+    "voc",
+    "Pascal VOC",
+    (".xml",),
+    recognises,
+    one_by_one(read_voc),
+    expects="Each <object> needs a <name>, and a <bndbox> with xmin, ymin, xmax and ymax or a <robndbox>.",
+    folders=("annotations", "labels", "xml", "xmls"),
+)

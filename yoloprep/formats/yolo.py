@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from yoloprep.findings import Finding, rejects
+from yoloprep.findings import Finding
 from yoloprep.formats.interface import Format, ParseOptions
 from yoloprep.formats.number_rows import NumberRows, is_class_number
 from yoloprep.geometry.boxes import are_parallelograms
@@ -56,15 +56,13 @@ def _as_labels(parsed: _Parsed) -> pa.StructArray:
 
 def _parse_in_blocks(text: str, kpt_shape: KptShape | None) -> _Parsed:
     instances = [pa.array([], INSTANCE)]
-    findings: list[Finding] = []
     for first_line, block in _blocks(text):
         parsed = _parse([block], kpt_shape, first_line)
-        if any(rejects(finding.code) for finding in parsed.findings[0]):
+        if parsed.findings[0]:
             return parsed
         instances.append(parsed.instances.flatten())
-        findings = findings or parsed.findings[0]
     joined = pa.concat_arrays(instances)
-    return _Parsed(lists_of(joined, np.array([len(joined)])), [findings])
+    return _Parsed(lists_of(joined, np.array([len(joined)])), [[]])
 
 
 def _blocks(text: str) -> Iterator[tuple[int, str]]:
@@ -85,39 +83,52 @@ def _parse(texts: Sequence[str], kpt_shape: KptShape | None, first_line: int = 1
     pose_columns = BOX_COLUMNS + (kpt_shape[0] * kpt_shape[1] if kpt_shape else 0)
     last_values = rows.values[rows.starts + rows.counts - 1]
     has_extra_column = np.isin(rows.counts, (BOX_COLUMNS + 1, pose_columns + 1))
-    has_confidence = has_extra_column & (last_values >= 0) & (last_values <= 1)
-    counts = rows.counts - has_confidence
+    has_extra_column &= (last_values >= 0) & ((last_values <= 1) | is_class_number(last_values))
+    counts = rows.counts - has_extra_column
     is_box = np.isin(counts, (BOX_COLUMNS, pose_columns))
     is_polygon = (counts >= MIN_POLYGON_COLUMNS) & (counts % 2 == 1) & (not kpt_shape)
     is_bad = ~is_class_number(rows.values[rows.starts]) | ~(is_box | is_polygon)
 
     findings: list[list[Finding]] = [[] for _ in texts]
-    for row in first_of_each(rows.files, has_confidence):
-        findings[rows.files[row]] = [Finding("label-confidence", f"{last_values[row]:g}", line=int(rows.lines[row]))]
     for row in first_of_each(rows.files, is_bad):
         values = rows.values[rows.starts[row] :][: counts[row]]
-        refusal = _refusal(values, rows.text(row), pose_columns if kpt_shape else None)
+        refusal = _refusal(values, rows.text(row), kpt_shape)
         findings[rows.files[row]] = [refusal._replace(line=int(rows.lines[row]))]
     kept = ~np.isin(rows.files, rows.files[is_bad])
-    instances = _instances(rows.values, rows.starts[kept], counts[kept], rows.lines[kept], kpt_shape)
+    extras = pa.array(last_values[kept], mask=~has_extra_column[kept])
+    instances = _instances(rows.values, rows.starts[kept], counts[kept], rows.lines[kept], extras, kpt_shape)
     return _Parsed(lists_of(instances, np.bincount(rows.files[kept], minlength=len(texts))), findings)
 
 
-def _refusal(values: np.ndarray, text: str, pose_columns: int | None) -> Finding:
+def _refusal(values: np.ndarray, text: str, kpt_shape: KptShape | None) -> Finding:
     count = len(values)
     if np.isnan(values[0]):
         return Finding("label-malformed", excerpt(text))
     if not is_class_number(values[0]):
         return Finding("class-invalid", excerpt(text))
-    if pose_columns:
-        return Finding("label-malformed", f"{count} columns, where kpt_shape needs {pose_columns}")
-    if count > BOX_COLUMNS and _have_visibilities(values[1:], np.array([count - 1]))[0]:
-        return Finding("label-needs-kpt-shape", f"{count} columns", f"{(count - BOX_COLUMNS) // 3},3")
+    lengths = np.array([count - 1])
+    if count > BOX_COLUMNS and are_corners_with_keypoints(values[1:], lengths)[0]:
+        return Finding("label-malformed", f"{count} columns: four corners with keypoints, which YOLO has no row for")
+    has_visibilities = count > BOX_COLUMNS and _have_visibilities(values[1:], lengths, BOX_COLUMNS - 1)[0]
+    keypoint_values = count - BOX_COLUMNS
+    dimensions = 3 if has_visibilities else 2
+    if keypoint_values > 0 and keypoint_values % dimensions == 0 and (kpt_shape or has_visibilities):
+        stated = ", and kpt_shape is {},{}".format(*kpt_shape) if kpt_shape else ""
+        fitting = f"{keypoint_values // dimensions},{dimensions}"
+        return Finding("label-needs-kpt-shape", f"{count} columns{stated}", fitting)
+    if kpt_shape:
+        needed = BOX_COLUMNS + kpt_shape[0] * kpt_shape[1]
+        return Finding("label-malformed", f"{count} columns, where kpt_shape needs {needed}")
     return Finding("label-malformed", f"{count} columns: {excerpt(text)}")
 
 
 def _instances(
-    values: np.ndarray, starts: np.ndarray, counts: np.ndarray, lines: np.ndarray, kpt_shape: KptShape | None
+    values: np.ndarray,
+    starts: np.ndarray,
+    counts: np.ndarray,
+    lines: np.ndarray,
+    extras: pa.Array,
+    kpt_shape: KptShape | None,
 ) -> pa.StructArray:
     """Of good rows. Those longer than a box are poses if there is a `kpt_shape`, and else polygons."""
 
@@ -139,7 +150,8 @@ def _instances(
     lows[is_polygon] = np.minimum.reduceat(points_xy, first_points)
     highs[is_polygon] = np.maximum.reduceat(points_xy, first_points)
     could_be_pose = np.zeros(len(starts), bool)
-    could_be_pose[is_polygon] = _have_visibilities(outlines, lengths) | _are_boxes_around(points_xy, lengths // 2)
+    could_be_pose[is_polygon] = _have_visibilities(outlines, lengths, BOX_COLUMNS - 1) & _have_sizes(outlines, lengths)
+    could_be_pose[is_polygon] |= _are_boxes_around(points_xy, lengths // 2)
 
     keypoint_count, dimensions = kpt_shape or (0, 3)
     keypoints = columns_from(BOX_COLUMNS, is_pose).reshape(-1, dimensions)
@@ -157,17 +169,27 @@ def _instances(
         parts=lists_of(lists_of(outlines.astype(np.float32), lengths), is_polygon),
         keypoints=lists_of(keypoints.astype(np.float32).ravel(), is_pose * 3 * keypoint_count),
         could_be_pose=could_be_pose,
+        extra_column=extras,
     )
 
 
-def _have_visibilities(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """By row, without its class: whether it reads as a box, then threes that each end in 0, 1 or 2."""
-    columns = ranks_within(lengths)
+def are_corners_with_keypoints(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """By row, without its class. No coordinate is 2, so one visible point tells it from a polygon."""
+    has_a_two = np.logical_or.reduceat(values == 2, starts_from(lengths)[:-1])
+    return np.asarray(_have_visibilities(values, lengths, 8) & has_a_two & (lengths > 8))
+
+
+def _have_visibilities(values: np.ndarray, lengths: np.ndarray, first: int) -> np.ndarray:
+    """By row, without its class: whether from the column `first` on it holds threes that each end in 0, 1 or 2."""
+    columns = ranks_within(lengths) - first
+    is_flag_column = (columns >= 0) & (columns % 3 == 2)
+    flags_fit = np.logical_and.reduceat(~is_flag_column | np.isin(values, (0, 1, 2)), starts_from(lengths)[:-1])
+    return np.asarray(flags_fit & ((lengths - first) % 3 == 0))
+
+
+def _have_sizes(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     starts = starts_from(lengths)[:-1]
-    is_flag_column = (columns >= 6) & (columns % 3 == 0)
-    flags_fit = np.logical_and.reduceat(~is_flag_column | np.isin(values, (0, 1, 2)), starts)
-    has_size = (values[starts + 2] > 0) & (values[starts + 3] > 0)
-    return np.asarray(flags_fit & (lengths % 3 == 1) & has_size)
+    return np.asarray((values[starts + 2] > 0) & (values[starts + 3] > 0))
 
 
 def _are_boxes_around(points_xy: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -182,4 +204,13 @@ def _are_boxes_around(points_xy: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.asarray((in_image & all_held).all(axis=1) & ~are_parallelograms(points_xy, lengths))
 
 
-FORMAT = Format("yolo", ".txt", recognises, parse_yolo, by_number=True, folders=("labels",))
+FORMAT = Format(
+    "yolo",
+    "YOLO",
+    (".txt",),
+    recognises,
+    parse_yolo,
+    expects="A YOLO row is a class number, then x_centre y_centre width height and any keypoints, or a polygon.",
+    by_number=True,
+    folders=("labels",),
+)

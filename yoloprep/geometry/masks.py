@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 MAX_PIXELS = 2**31 - 1  # pycocotools counts in 32 bits
+MAX_DRAWN_PIXELS = 2**29  # of a mask that a reader has to draw: a few bytes of a label can ask for any size
 
 
 class Mask(NamedTuple):
@@ -33,6 +34,25 @@ class Mask(NamedTuple):
         height, width = pixels.shape
         return cls(height, width, _tools().encode(np.asfortranarray(pixels, np.uint8))["counts"].decode())
 
+    @classmethod
+    def of_patch(cls, patch: np.ndarray, left: int, top: int, height: int, width: int) -> Self:
+        """From the booleans of a piece of the image, which is never drawn whole."""
+        inside = patch[max(-top, 0) : max(height - top, 0), max(-left, 0) : max(width - left, 0)]
+        columns, rows = np.nonzero(np.diff(inside.T, prepend=False, append=False))
+        edges, counts = np.unique((columns + max(left, 0)) * height + rows + max(top, 0), return_counts=True)
+        edges = edges[counts == 1]  # a run may go on from the foot of one column to the head of the next
+        return cls.checked(height, width, np.diff([0, *edges.tolist(), height * width]).tolist())
+
+    @classmethod
+    def union(cls, masks: Sequence["Mask"]) -> "Mask":
+        first = masks[0]
+        if any(mask[:2] != first[:2] for mask in masks):
+            raise ValueError("an object's masks differ in size")
+        if len(masks) == 1:
+            return first
+        require_drawable(first.height, first.width)
+        return first._replace(counts=_tools().merge([mask._as_coco() for mask in masks])["counts"].decode())
+
     def pixels(self) -> np.ndarray:
         return np.ascontiguousarray(_tools().decode([self._as_coco()])[..., 0])
 
@@ -43,6 +63,11 @@ class Mask(NamedTuple):
 
     def _as_coco(self) -> dict[str, Any]:
         return {"size": [self.height, self.width], "counts": self.counts}
+
+
+def require_drawable(height: int, width: int) -> None:
+    if not (height > 0 and 0 < height * width <= MAX_DRAWN_PIXELS):
+        raise ValueError("a mask is empty, or too large")
 
 
 def _tools() -> Any:

@@ -60,7 +60,8 @@ def _section(opened: OpenCache, code: str, findings: list[dict[str, Any]], place
             exhibits.append(Exhibit(finding, pictures, _box(finding, "before"), _box(finding, "after")))
         else:
             lines.append(describe(Finding.of(finding)))
-    return Section(code, CAUSES[code], opened.manifest.findings[code], exhibits, lines)
+    cause = CAUSES[code]._replace(remedy=opened.manifest.remedy(code))
+    return Section(code, cause, opened.manifest.findings[code], exhibits, lines)
 
 
 def _paths(finding: dict[str, Any]) -> list[str]:

@@ -20,7 +20,7 @@ from yoloprep.storage import files
 from yoloprep.support.keywords import public
 from yoloprep.verify.duplicates import Hashes, find_twins
 
-COLUMNS = ["path", "label_path", "classes", "fingerprint", "perceptual_hash"]
+COLUMNS = ["path", "label_path", "classes", "boxes_xyxy", "fingerprint", "perceptual_hash"]
 
 
 @public(forwards_to=Settings)

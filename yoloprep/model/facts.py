@@ -10,6 +10,15 @@ SourceId = int | str
 
 
 @dataclass(frozen=True)
+class Origin:
+    """What was read, to be shown to the user."""
+
+    formats: dict[str, int] = field(default_factory=dict)  # how many images each one labels
+    splits_from: dict[str, list[str]] = field(default_factory=dict)  # the files or folders that gave each split
+    names_from: str | None = None  # a file or an option; None if the labels alone gave the names
+
+
+@dataclass(frozen=True)
 class DatasetFacts:
     """A source states some of them, and planning settles the rest from the labels. None is "not known"."""
 
@@ -18,6 +27,9 @@ class DatasetFacts:
     kpt_shape: KptShape | None = None  # NO_KEYPOINTS if the user says that there are none
     flip_idx: list[int] | None = None  # which keypoint each one becomes in a mirror
     category_ids: dict[str, SourceId] = field(default_factory=dict)  # the source's own, by class name
+    keypoint_names: list[str] | None = None  # in their order, where labels name their points
+    has_track_ids: bool | None = None  # whether the extra column of YOLO rows is that, or a confidence
+    origin: Origin = field(default_factory=Origin, compare=False)
 
     @property
     def keypoints(self) -> KptShape | None:

@@ -24,14 +24,20 @@ class Instance(NamedTuple):
     parts: Sequence[Sequence[float]] = ()  # of its polygon, each as x, y, x, y...
     mask: Mask | None = None
     keypoints: Sequence[float] = ()  # x, y, visibility...
+    keypoint_names: Sequence[str] = ()  # where the file names its points, in place of giving all of them in order
     oriented: bool = False  # its one part is the four corners of an oriented box
     could_be_pose: bool = False  # its polygon's numbers also read well as a box with keypoints
+    extra_column: float | None = None  # of a YOLO row: a confidence or a track's id, as the whole dataset shows
 
     @classmethod
     def between(cls, corners: Sequence[float], **rest: Any) -> Self:
         """A box from any two opposite corners: tools record them in the order of the drag."""
         x1, y1, x2, y2 = corners
-        return cls(min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2), **rest)
+        if x1 > x2:  # not min and max, which can lose a NaN
+            x1, x2 = x2, x1
+        if y1 > y2:
+            y1, y2 = y2, y1
+        return cls(x1, y1, x2, y2, **rest)
 
     @classmethod
     def around(cls, parts: Sequence[Sequence[float]], **rest: Any) -> Self:
@@ -54,8 +60,10 @@ INSTANCE = pa.struct(
         ("parts", pa.list_(POINTS)),
         ("mask", MASK),
         ("keypoints", POINTS),
+        ("keypoint_names", pa.list_(pa.string())),
         ("oriented", pa.bool_()),
         ("could_be_pose", pa.bool_()),
+        ("extra_column", pa.float64()),
     ]
 )
 

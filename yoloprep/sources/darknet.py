@@ -4,10 +4,10 @@ import os
 import re
 
 from yoloprep.errors import DataError
-from yoloprep.model.facts import DatasetFacts
 from yoloprep.settings import MAX_CLASSES
-from yoloprep.sources.dataset import Dataset, split_named
+from yoloprep.sources.dataset import Dataset
 from yoloprep.sources.entries import read_splits
+from yoloprep.sources.layout import split_named
 from yoloprep.sources.locate import locate_entry
 from yoloprep.sources.names import read_names_file
 from yoloprep.sources.search import Search, read_lines
@@ -31,16 +31,19 @@ def read_darknet(search: Search, path: str) -> Dataset:
     folder = os.path.dirname(path)
     bases = [folder, os.path.dirname(folder)]  # Darknet runs in the folder above data/
     entries = {split: [value] for key, value in keys.items() if (split := split_named(key))}
-    splits = read_splits(search, path, entries, bases)
+    dataset = read_splits(search, path, entries, bases)
     names = None
     if "names" in keys and not search.settings.names:
         found = locate_entry(search, keys["names"], bases)
         if found.places_tried:
             raise DataError(f"{path} names {keys['names']}, which was not found: {found.places_tried}. Pass --names.")
         names = read_names_file(search, found.image)
+        dataset.names_from = found.image
     if "classes" in keys and not search.settings.names:
         count = int(keys["classes"]) if keys["classes"].isdecimal() and len(keys["classes"]) < 10 else -1
         if not 0 < count <= MAX_CLASSES or count != len(names or range(count)):
             raise DataError(f"{path} says classes = {keys['classes']}, but has {len(names or [])} names. Correct one.")
         names = names or [f"class{number}" for number in range(count)]
-    return Dataset(splits, DatasetFacts(names=names))
+    if names:
+        dataset.state(names=names)
+    return dataset

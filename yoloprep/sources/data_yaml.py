@@ -1,16 +1,18 @@
 """data.yaml, as YOLOv5, Ultralytics and Roboflow write it. Its `download` script is never run."""
 
 import os
+import re
 from typing import Any
 
 from yoloprep.errors import DataError, UsageError
 from yoloprep.formats.interface import encoding_findings
-from yoloprep.model.facts import DatasetFacts
 from yoloprep.settings import MAX_CLASSES, parse_kpt_shape
-from yoloprep.sources.dataset import Dataset, split_named
+from yoloprep.sources.dataset import Dataset
 from yoloprep.sources.entries import read_splits
+from yoloprep.sources.layout import split_named
 from yoloprep.sources.locate import places
 from yoloprep.sources.names import read_names_file
+from yoloprep.sources.recognising import glimpse
 from yoloprep.sources.search import Search
 from yoloprep.storage.yaml_file import Yaml, read_yaml
 
@@ -35,13 +37,32 @@ def read_data_yaml(search: Search, path: str) -> Dataset:
             entries.setdefault(split, []).extend(_texts(path, document, key))
     if _means_its_own_folder(search, folder, entries.get("train", []), bases, "roboflow" in document):
         entries = {split: [entry.removeprefix("../") for entry in written] for split, written in entries.items()}
+    dataset = read_splits(search, path, entries, bases)
+    _state(search, path, loaded, dataset)
+    return dataset
+
+
+def has_names_alone(path: str) -> bool:
+    """Whether it is a YAML with the classes' names and no splits, as supervision writes."""
+    text = glimpse(path) if path.lower().endswith((".yaml", ".yml")) else ""
+    has_splits = re.search(r"^\W*(train|val|valid|validation|test)\b", text, re.MULTILINE | re.IGNORECASE)
+    return bool(re.search(r"^names\s*:", text, re.MULTILINE)) and not has_splits
+
+
+def stated_in_yaml(search: Search, path: str, dataset: Dataset) -> None:
+    _state(search, path, read_yaml(path), dataset)
+
+
+def _state(search: Search, path: str, loaded: Yaml, dataset: Dataset) -> None:
     try:
-        kpt_shape = parse_kpt_shape(",".join(_texts(path, document, "kpt_shape")) or None)
+        kpt_shape = parse_kpt_shape(",".join(_texts(path, loaded.values, "kpt_shape")) or None)
     except UsageError as error:
         raise DataError(f"{path}: {error}") from None
-    splits = read_splits(search, path, entries, bases)
-    facts = DatasetFacts(names=names_in_yaml(search, path, loaded), kpt_shape=kpt_shape, flip_idx=_flip_idx(document))
-    return Dataset(splits, facts)
+    names = names_in_yaml(search, path, loaded)
+    if names:
+        dataset.state(names=names)
+        dataset.names_from = path
+    dataset.state(kpt_shape=kpt_shape or dataset.facts.kpt_shape, flip_idx=_flip_idx(loaded.values))
 
 
 def _flip_idx(document: dict[str, Any]) -> list[int] | None:

@@ -3,39 +3,56 @@
 from collections.abc import Sequence
 
 from yoloprep.errors import DataError
-from yoloprep.sources.dataset import Reference
+from yoloprep.sources.collections import ImagesNotFound
+from yoloprep.sources.dataset import Dataset, Reference
 from yoloprep.sources.folders import read_image_folder
 from yoloprep.sources.lists import read_list
 from yoloprep.sources.locate import locate_entry
+from yoloprep.sources.names import merged
 from yoloprep.sources.search import Search
 
 
-def read_splits(
-    search: Search, file: str, entries: dict[str, list[str]], bases: Sequence[str]
-) -> dict[str, list[Reference]]:
+class TrainNotFound(DataError):
+    """The file may be left over from another dataset."""
+
+
+def read_splits(search: Search, file: str, entries: dict[str, list[str]], bases: Sequence[str]) -> Dataset:
     if not entries.get("train"):
         raise DataError(f"{file} has no train entry. Add one that names the folder or the list of training images.")
-    splits: dict[str, list[Reference]] = {}
+    search.read.add(file)
+    parts = []
     for split, written_entries in entries.items():
         for written in written_entries:
             found = locate_entry(search, written, bases)
             if found.places_tried and split == "train":
-                raise DataError(
+                raise TrainNotFound(
                     f"{file} says that train is {written}, which was not found: {found.places_tried}. "
                     "Correct it, or give the folder of images as the source."
                 )
             if found.places_tried:
                 search.note("split-missing", file, f"{written}: {found.places_tried}", split=split)
                 continue
-            if search.tree.is_folder(found.image):
-                references = read_image_folder(search, found.image, found.guessed_from)
-            else:
-                references = read_list(search, found.image, *bases)
-            if not references and len(written_entries) > 1:  # a split with no images at all is reported later
+            part = _read_entry(search, found, split, bases)
+            # A val or a test with no images at all is reported later.
+            if not part.splits[split] and (len(written_entries) > 1 or split == "train"):
                 raise no_images(f"{found.image}, which {file} names for {split},")
-            splits.setdefault(split, []).extend(references)
-    return splits
+            part.splits_from = {split: [file]}
+            parts.append((found.image, part))
+    return merged(parts)
+
+
+def _read_entry(search: Search, found: Reference, split: str, bases: Sequence[str]) -> Dataset:
+    if search.tree.is_folder(found.image):
+        return Dataset({split: read_image_folder(search, found.image, found.guessed_from)})
+    try:
+        dataset = read_list(search, found.image, split, *bases)
+    except ImagesNotFound:
+        if split == "train":
+            raise
+        return Dataset({split: []})
+    dataset.splits = {split: dataset.splits.get(split, [])}
+    return dataset
 
 
 def no_images(place: str) -> DataError:
-    return DataError(f"{place} holds no images. If it is a drive, mount it. Otherwise leave it out.")
+    return DataError(f"{place} is empty: it holds no images. If it is a drive, mount it. Otherwise leave it out.")

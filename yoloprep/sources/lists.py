@@ -1,33 +1,52 @@
-"""Lists with an image on each line."""
+"""A file that gives one split's images: a list of them, or a file that labels them all."""
 
 import os
 
 from yoloprep.errors import DataError
-from yoloprep.formats import box_list
-from yoloprep.formats.image_lists import parse_list
+from yoloprep.formats import box_list, coco, format_named
+from yoloprep.formats.image_lists import MAX_LIST_BYTES, parse_list
+from yoloprep.formats.interface import Format
 from yoloprep.model.image_names import is_image
-from yoloprep.sources.collections import with_shares
-from yoloprep.sources.dataset import Reference
+from yoloprep.sources.collections import read_collection
+from yoloprep.sources.dataset import Dataset
 from yoloprep.sources.locate import locate_images
 from yoloprep.sources.pairing import pair
-from yoloprep.sources.search import MAX_LIST_BYTES, Search
+from yoloprep.sources.recognising import format_of, glimpse
+from yoloprep.sources.search import Search
 from yoloprep.storage import files
 from yoloprep.storage.encoding import decode_text
 from yoloprep.support.text import excerpt
 
 
-def read_list(search: Search, path: str, *other_bases: str) -> list[Reference]:
-    text = decode_text(files.read(path, MAX_LIST_BYTES))
-    lines = parse_list(text)
+def read_list(search: Search, path: str, split: str = "train", *other_bases: str) -> Dataset:
+    label_format = _collection_format(search, path)
+    if label_format:
+        return read_collection(search, path, label_format, split, *other_bases)
+    lines = parse_list(decode_text(files.read(path, MAX_LIST_BYTES)))
     if lines and not any(is_image(line.path) for line in lines):
         raise DataError(
             f"{path} is not a list of images: line {lines[0].number} is {excerpt(lines[0].path)!r}. "
-            "Each line must be the path of an image, with its extension."
+            "Each line must be the path of an image, with its extension. Nor is it in a format that yoloprep reads."
         )
+    if any(line.boxes for line in lines):
+        return read_collection(search, path, box_list.FORMAT, split, *other_bases)
+    search.read.add(path)
     folder = os.path.dirname(path)
     bases = [folder, *other_bases, search.root, os.path.dirname(folder)]
-    if not any(line.boxes for line in lines):
-        return pair(search, locate_images(search, [line.path for line in lines], bases))
-    collection = box_list.list_images(text)
-    found = locate_images(search, [image.path for image in collection.images], bases)
-    return with_shares(found, collection, path, box_list.FORMAT)
+    dataset = Dataset({})
+    dataset.add(split, pair(search, locate_images(search, [line.path for line in lines], bases)), path)
+    return dataset
+
+
+def _collection_format(search: Search, path: str) -> Format | None:
+    wanted = search.settings.label_format and format_named(search.settings.label_format)
+    if wanted and wanted.list_images and path.lower().endswith(wanted.suffixes):
+        return wanted
+    text = glimpse(path)
+    own = format_of(path, text, of_many_images=False)
+    found = format_of(path, text, of_many_images=True)
+    if own and not found and not path.lower().endswith(".txt"):
+        raise DataError(f"{path} is not a dataset, but one image's labels in {own.title}. Give its folder.")
+    if not found and path.lower().endswith(".json") and text.lstrip().startswith("{"):
+        return coco.FORMAT  # its lists may come after much else
+    return found

@@ -75,7 +75,8 @@ def locate_images(search: Search, written_paths: Sequence[str], bases: Sequence[
     lost: dict[str, list[int]] = {}  # by the folder as written
     for written in written_paths:
         cut = max(written.rfind("/"), written.rfind("\\")) + 1
-        folder, name = written[:cut], written[cut:]
+        folder = written[:cut]
+        name = written[cut:]
         if folder not in folders:
             folders[folder] = places(folder, bases)
         place = next((place for place in folders[folder] if name in search.tree.listing(place).files), None)

@@ -10,15 +10,9 @@ from yoloprep.sources.dataset import Dataset
 from yoloprep.sources.search import Search
 from yoloprep.storage import files
 from yoloprep.storage.encoding import decode
-from yoloprep.storage.tree import is_hidden
 from yoloprep.support.text import stripped_lines
 
 MAX_NAMES_BYTES = 16 * 2**20
-
-
-def is_names_file(name: str) -> bool:
-    lower = name.lower()
-    return lower == "classes.txt" or lower.endswith((".names", "_classes.txt", ".classes.txt", "_darknet.labels"))
 
 
 def read_names_file(search: Search, path: str) -> list[str]:
@@ -33,49 +27,48 @@ def read_names_file(search: Search, path: str) -> list[str]:
     return [name for name in names if name]
 
 
-def agreed_names(candidates: Iterable[tuple[str, list[str]]]) -> list[str] | None:
+def agreed_names(candidates: Iterable[tuple[str, list[str]]]) -> tuple[str | None, list[str] | None]:
     """The longest of several (file, names), if the others are its beginning: labelImg's lists grow as one labels."""
     ordered = sorted(candidates, key=lambda candidate: len(candidate[1]), reverse=True)
-    if not ordered:
-        return None
+    if not ordered or not ordered[0][1]:
+        return None, None
     longest_path, longest = ordered[0]
     for path, names in ordered[1:]:
         if names != longest[: len(names)]:
             raise DataError(f"{longest_path} and {path} name the classes differently. Say which is right with --names.")
-    return longest or None
+    return longest_path, longest
 
 
-def names_in(search: Search, folders: Iterable[str]) -> list[str] | None:
-    found = sorted(
-        f"{folder}/{name}"
-        for folder in folders
-        for name in filter(is_names_file, search.tree.listing(folder).files)
-        if not is_hidden(name)
+def merged(parts: list[tuple[str, Dataset]]) -> Dataset:
+    """One dataset from several, each beside its source."""
+    stated = [dataset.facts for _, dataset in parts]
+    names_from, names = _merged_names(parts)
+    facts = DatasetFacts(
+        names=names,
+        kpt_shape=next((each.kpt_shape for each in stated if each.kpt_shape), None),
+        flip_idx=next((each.flip_idx for each in stated if each.flip_idx), None),
+        category_ids={name: number for each in reversed(stated) for name, number in each.category_ids.items()},
+        keypoint_names=list(dict.fromkeys(name for each in stated for name in each.keypoint_names or [])) or None,
     )
-    return agreed_names((path, read_names_file(search, path)) for path in found)
-
-
-def merged(datasets: dict[str, Dataset]) -> Dataset:
-    """One dataset from several, by source. Labels that go by number need their sources to agree on the names."""
-    named = [(source, dataset.names) for source, dataset in datasets.items() if dataset.names]
-    if any(dataset.goes_by_number() for dataset in datasets.values() if dataset.names):
-        names = agreed_names(named)
-    else:
-        names = list(dict.fromkeys(name for _, names in named for name in names)) or None
-    stated = [dataset.facts for dataset in datasets.values()]
-    whole = Dataset(
-        {},
-        DatasetFacts(
-            names=names,
-            kpt_shape=next((facts.kpt_shape for facts in stated if facts.kpt_shape), None),
-            flip_idx=next((facts.flip_idx for facts in stated if facts.flip_idx), None),
-            category_ids={name: number for facts in reversed(stated) for name, number in facts.category_ids.items()},
-        ),
-    )
-    for dataset in datasets.values():
+    whole = Dataset({}, facts, names_from=names_from)
+    for _, dataset in parts:
         for split, references in dataset.splits.items():
             whole.splits.setdefault(split, []).extend(references)
+            whole.splits_from.setdefault(split, []).extend(dataset.splits_from.get(split, []))
     return whole
+
+
+def _merged_names(parts: list[tuple[str, Dataset]]) -> tuple[str | None, list[str] | None]:
+    """Labels that go by number need their sources to agree on the names. Others add theirs in train's order."""
+    train_first = sorted(parts, key=lambda part: "train" not in part[1].splits)
+    named = [(dataset.names_from or source, dataset) for source, dataset in train_first if dataset.names]
+    by_number = [(place, dataset.names or []) for place, dataset in named if dataset.goes_by_number()]
+    names_from, names = agreed_names(by_number)
+    if not named or (not by_number and any(dataset.goes_by_number() for _, dataset in parts)):
+        return None, None  # another source's order would be a guess
+    stated = [name for _, dataset in named for name in dataset.names or []]
+    known = set(names or [])
+    return names_from or named[0][0], [*(names or []), *dict.fromkeys(name for name in stated if name not in known)]
 
 
 def renamed(names: Iterable[str], settings: Settings) -> list[str]:

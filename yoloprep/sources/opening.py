@@ -1,71 +1,140 @@
 """From what the user gave to one checked Dataset."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from typing import cast
 
 from yoloprep.errors import DataError
+from yoloprep.formats import format_named
+from yoloprep.model.facts import Origin
 from yoloprep.settings import SPLITS, Settings, parse_kpt_shape
+from yoloprep.sources.accounting import account_for_the_rest
 from yoloprep.sources.data_yaml import names_in_yaml
 from yoloprep.sources.dataset import Dataset, Reference
-from yoloprep.sources.detect import read_source
 from yoloprep.sources.entries import no_images
 from yoloprep.sources.names import merged, read_names_file, renamed
-from yoloprep.sources.pairing import report_strays
+from yoloprep.sources.reading import read_source
 from yoloprep.sources.search import Search
 from yoloprep.storage.tree import FileTree
 from yoloprep.storage.yaml_file import read_yaml
+from yoloprep.support.text import path_text
+
+MOST_PLACES = 5  # that are recorded for a split
 
 
 def open_dataset(tree: FileTree, source: str | None, settings: Settings) -> Dataset:
     """Each split comes sorted by path, with no image twice."""
-    for name in ("labels", "images"):
-        if (folder := getattr(settings, name)) and not tree.is_folder(folder):
-            tree.refuse_dead_link(folder)
-            raise DataError(f"{folder}, given as --{name}, is not a folder.")
+    _require_given_folders(tree, settings)
     given: list[tuple[str | None, str]] = [(None, source)] if source else []
     given += [(split, path) for split in SPLITS for path in settings.sources_of(split)]
-    sources = dict.fromkeys((None, *SPLITS)) | dict(given)
-    whole, datasets = Search(tree, "/", settings), {}
+    whole = Search(tree, "/", settings)
+    searched: dict[str, list[str]] = {}
+    parts = []
     for split, path in given:
         dataset, search = read_source(tree, path, settings)
         if split:
-            chosen = dataset.splits.get(split) or [each for part in dataset.splits.values() for each in part]
-            if not chosen and len(settings.sources_of(split)) > 1:
-                raise no_images(f"{path}, given as --{split},")
-            dataset.splits = {split: chosen}
-        else:  # --val and the like replace the source's own
-            dataset.splits = {name: part for name, part in dataset.splits.items() if not sources[name]}
-        datasets[f"{path} ({split})" if split else path] = dataset
-        whole.findings += [each for each in search.findings if split or not (each.split and sources[each.split])]
-        for key, folders in search.paired_folders.items():
-            whole.paired_folders.setdefault(key, set()).update(folders)
+            _keep_as_one_split(dataset, search, split, path)
+        else:
+            _drop_replaced_splits(dataset, search)
+        parts.append((path, dataset))
+        _gather(whole, search)
+        if tree.is_folder(path):
+            searched |= search.contents
 
-    dataset = merged(datasets)
-    dataset.splits = _present_splits(whole, dataset, sources)
+    dataset = merged(parts)
+    dataset.splits = _present_splits(whole, dataset, dict(given))
     _check_guesses(whole, dataset)
     dataset.splits = {split: _without_repeats(whole, split, part) for split, part in dataset.splits.items()}
-    report_strays(whole, [reference for part in dataset.splits.values() for reference in part])
-    if settings.names:
-        dataset.state(names=_given_names(whole))
-    elif dataset.names and not dataset.goes_by_number():
-        dataset.state(names=renamed(dataset.names, settings))
-    dataset.state(kpt_shape=parse_kpt_shape(settings.kpt_shape) or dataset.facts.kpt_shape)
+    _settle_names(whole, dataset)
+    account_for_the_rest(whole, dataset, searched)
+    dataset.state(kpt_shape=parse_kpt_shape(settings.kpt_shape) or dataset.facts.kpt_shape, origin=_origin(dataset))
     dataset.findings = whole.findings
     return dataset
 
 
-def _present_splits(
-    search: Search, dataset: Dataset, sources: dict[str | None, str | None]
-) -> dict[str, list[Reference]]:
-    present = {split: dataset.splits[split] for split in SPLITS if dataset.splits.get(split)}
-    where = sources["train"] or sources[None]
+def _require_given_folders(tree: FileTree, settings: Settings) -> None:
+    for name in ("labels", "images"):
+        folder = getattr(settings, name)
+        if folder and not tree.is_folder(folder):
+            tree.refuse_dead_link(folder)
+            raise DataError(f"{folder}, given as --{name}, is not a folder.")
+
+
+def _keep_as_one_split(dataset: Dataset, search: Search, split: str, path: str) -> None:
+    chosen = dataset.splits.get(split) or list(dataset.references())
+    if not chosen and len(search.settings.sources_of(split)) > 1:
+        raise no_images(f"{path}, given as --{split},")
+    _keep_only(dataset, search, {split: chosen})
+    dataset.splits_from = {split: [path]}
+
+
+def _drop_replaced_splits(dataset: Dataset, search: Search) -> None:
+    """--val and the like replace the source's own."""
+    replaced = {split for split in SPLITS if search.settings.sources_of(split)}
+    _keep_only(dataset, search, {name: part for name, part in dataset.splits.items() if name not in replaced})
+    dataset.splits_from = {name: places for name, places in dataset.splits_from.items() if name not in replaced}
+    search.findings = [each for each in search.findings if each.split not in replaced]
+
+
+def _keep_only(dataset: Dataset, search: Search, splits: dict[str, list[Reference]]) -> None:
+    """The labels of the others are left out at the user's word, so they need no warning."""
+    search.read.update(each.label for each in dataset.references() if each.label and splits != dataset.splits)
+    dataset.splits = splits
+
+
+def _gather(whole: Search, search: Search) -> None:
+    whole.accept(search)
+    whole.label_files |= search.label_files
+    for folder, served in search.label_folders.items():
+        whole.label_folders.setdefault(folder, set()).update(served)
+
+
+def _present_splits(search: Search, dataset: Dataset, sources: dict[str | None, str]) -> dict[str, list[Reference]]:
+    """A list whose images were never downloaded is a missing split too."""
+    present = {}
+    for split in filter(dataset.splits.get, SPLITS):
+        if split == "train" or not all(each.places_tried for each in dataset.splits[split]):
+            present[split] = dataset.splits[split]
+    where = sources.get("train") or sources.get(None)
     if not present or (where and "train" not in present):
         found = f"only images for {' and '.join(present)}; pass those as --val or --test" if present else "no images"
-        raise DataError(f"{where or sources['val'] or sources['test']} has nothing to train on: it holds {found}.")
-    for split in dataset.splits.keys() - present.keys():
-        search.note("split-missing", str(sources[split] or sources[None]), f"{split} has no images", split=split)
+        raise DataError(f"{where or min(sources.values())} has nothing to train on: it holds {found}.")
+    for split in sorted(dataset.splits.keys() - present.keys()):
+        problem = f"none of the images of {split} was found" if dataset.splits[split] else f"{split} has no images"
+        search.note("split-missing", sources.get(split) or sources[None], problem, split=split)
     return present
+
+
+def _settle_names(search: Search, dataset: Dataset) -> None:
+    settings = search.settings
+    if settings.names:
+        dataset.state(names=_given_names(search))
+        dataset.names_from = settings.names if isinstance(settings.names, str) else "--names"
+    elif dataset.names and not dataset.goes_by_number():
+        dataset.state(names=renamed(dataset.names, settings))
+    elif not dataset.names:
+        _refuse_numbers_beside_names(dataset)
+
+
+def _refuse_numbers_beside_names(dataset: Dataset) -> None:
+    examples = {each.label_format: each.label for each in dataset.references() if each.label_format}
+    by_kind = {format_named(name).by_number: path for name, path in examples.items()}
+    if len(by_kind) > 1:
+        raise DataError(
+            f"Some labels state classes as numbers, as {by_kind[True]} does, and some as names, as {by_kind[False]} "
+            "does. Say which number each name has with --names, such as --names cat,dog."
+        )
+
+
+def _origin(dataset: Dataset) -> Origin:
+    formats = Counter(each.label_format for each in dataset.references() if each.label_format)
+    places = {split: list(dict.fromkeys(dataset.splits_from.get(split, []))) for split in dataset.splits}
+    return Origin(
+        formats=dict(formats.most_common()),
+        splits_from={split: [path_text(place) for place in own[:MOST_PLACES]] for split, own in places.items()},
+        names_from=dataset.names_from and path_text(dataset.names_from),
+    )
 
 
 def _check_guesses(search: Search, dataset: Dataset) -> None:

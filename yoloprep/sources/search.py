@@ -1,16 +1,25 @@
 """What the readers of one source share."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from yoloprep.findings import Finding
+from yoloprep.formats.image_lists import MAX_LIST_BYTES
 from yoloprep.settings import Settings
 from yoloprep.storage import files
 from yoloprep.storage.encoding import decode_text
 from yoloprep.storage.tree import FileTree
 from yoloprep.support.text import path_text, stripped_lines
 
-MAX_LIST_BYTES = 8 * 2**30
+CACHE_MARK = "yoloprep.lock"  # a cache may lie inside its dataset, and names its images
+
+
+class LabelFiles(NamedTuple):
+    """The files of one folder and one format that are named after the images of one folder."""
+
+    label_format: str
+    by_name: dict[str, str]  # their paths, by their images' names
 
 
 @dataclass
@@ -19,15 +28,22 @@ class Search:
     root: str  # the source's folder: paths from other machines are looked for below it
     settings: Settings
     findings: list[Finding] = field(default_factory=list)
-    # The folders of images that each (folder of labels, suffix) serves.
-    paired_folders: dict[tuple[str, str], set[str]] = field(default_factory=dict)
+    read: set[str] = field(default_factory=set)  # lists, names files and the like
     walked: dict[str, list[str]] | None = None  # `contents`, once they were needed
+    label_files: dict[str, list[LabelFiles]] = field(default_factory=dict)  # by folder of images, the best first
+    label_folders: dict[str, set[str]] = field(default_factory=dict)  # the folders of images that each one serves
 
     @property
     def contents(self) -> dict[str, list[str]]:
         """The file names in each folder at or below the root."""
         if self.walked is None:
-            self.walked = dict(self.tree.walk(self.root))
+            self.walked = {}
+            caches: tuple[str, ...] = ()
+            for folder, names in self.tree.walk(self.root):
+                if CACHE_MARK in self.tree.listing(folder).files:
+                    caches += (f"{folder}/",)
+                if not f"{folder}/".startswith(caches):
+                    self.walked[folder] = names
         return self.walked
 
     def paths_ending(self, *suffixes: str) -> list[str]:
@@ -38,6 +54,17 @@ class Search:
             if name.lower().endswith(suffixes)
         ]
 
+    def holds(self, path: str) -> bool:
+        return f"{path}/".startswith(f"{self.root.rstrip('/')}/")
+
+    def attempt(self) -> "Search":
+        """For a reading that may not be chosen. What it finds counts only once it is given to `accept`."""
+        return replace(self, findings=[], read=set())
+
+    def accept(self, attempt: "Search") -> None:
+        self.findings += attempt.findings
+        self.read |= attempt.read
+
     def note(
         self, code: str, file: str, before: str | None = None, after: str | None = None, split: str | None = None
     ) -> None:
@@ -45,7 +72,8 @@ class Search:
         self.findings.append(Finding(code, before, after, file=path_text(file), split=split))
 
     def adopt(self, file: str, findings: Iterable[Finding]) -> None:
-        """Findings about this file, from code that saw only its text."""
+        """This file was read, with these findings from code that saw only its text."""
+        self.read.add(file)
         self.findings += [finding._replace(file=path_text(file)) for finding in findings]
 
 

@@ -127,7 +127,7 @@ def _decode_with_opencv(data: bytes, settings: Settings) -> Decoded:
     if pixels.dtype == np.uint16:
         pixels, findings = _to_8_bits(pixels, buffer, settings.bit_depth)
     elif pixels.dtype != np.uint8:
-        raise Rejected("image-unreadable", f"its samples are {pixels.dtype}, not 8 or 16-bit unsigned integers")
+        raise Rejected("image-value-type", f"its values are {pixels.dtype}")
     return Decoded(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), UPRIGHT, len(pixels), findings)
 
 

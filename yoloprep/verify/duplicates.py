@@ -1,4 +1,8 @@
-"""Finding images that are the same file, or the same picture."""
+"""Finding images that are the same file, or the same picture.
+
+A picture's hash does not see small objects, so all the frames of a fixed camera have nearly the same one. Twins must
+also have their small objects in the same places.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,20 +19,41 @@ BANDS = 20
 BAND_BITS = 22
 NEIGHBOURS = 8  # that each hash is compared with in a band, so that no crowd of look-alikes takes quadratic time
 
+SMALL_AREAS = 0.04, 0.1  # an object counts in full up to the first share of its image, and not at all from the second
+NEAR_LAYOUT = 1.0  # a squared distance. An object that is gone adds 4 to it, and one that is elsewhere about 8.
+LAYOUT_WAVES = 8
+
+
+def layouts_of(index: pa.Table) -> np.ndarray:
+    """For each image, the sum of a few waves' values at its small boxes. Each class shifts the waves its own way."""
+    by_image = index["classes"].combine_chunks()
+    boxes_xyxy = np.asarray(index["boxes_xyxy"].combine_chunks().flatten().flatten()).reshape(-1, 4)
+    areas = (boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]).prod(axis=1)
+    weights = np.interp(areas, SMALL_AREAS, (1, 0))
+    rng = np.random.default_rng(0)
+    layouts = np.zeros((len(index), LAYOUT_WAVES), np.float32)
+    for at in range(0, LAYOUT_WAVES, 2):
+        phases = boxes_xyxy @ rng.normal(0, 12, 4) + np.asarray(by_image.flatten()) * rng.uniform(1, 5)
+        for column, wave in enumerate((np.cos(phases), np.sin(phases)), at):
+            layouts[:, column] = np.bincount(by_image.value_parent_indices(), weights * wave, len(index))
+    return layouts
+
 
 class Hashes(NamedTuple):
     contents: np.ndarray  # 16 bytes each
     pictures: np.ndarray  # (n, 4) uint64; zeros for a flat image
+    layouts: np.ndarray  # from `layouts_of`
 
     @classmethod
     def of(cls, index: pa.Table) -> "Hashes":
         contents = bytes.fromhex("".join(index["fingerprint"].fill_null("0" * 32).to_pylist()))
         pictures = b"".join(index["perceptual_hash"].fill_null(bytes(HASH_BYTES)).to_pylist())
-        return cls(np.frombuffer(contents, "S16"), np.frombuffer(pictures, np.uint64).reshape(-1, HASH_BYTES // 8))
+        words = np.frombuffer(pictures, np.uint64).reshape(-1, HASH_BYTES // 8)
+        return cls(np.frombuffer(contents, "S16"), words, layouts_of(index))
 
     @classmethod
     def joined(cls, parts: list["Hashes"]) -> "Hashes":
-        return cls(np.concatenate([each.contents for each in parts]), np.concatenate([each.pictures for each in parts]))
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Twins(NamedTuple):
@@ -68,10 +93,12 @@ def find_twins(hashes: Hashes) -> Twins:
     """A flat image is a twin only of the same file."""
     same_file = _first_equal(hashes.contents)
     textured = hashes.pictures.any(axis=1)
-    keys = np.ascontiguousarray(hashes.pictures).view(f"S{HASH_BYTES}").ravel()
+    layouts = hashes.layouts[same_file]  # one file is one picture, however it is labelled
+    both = np.hstack([hashes.pictures.view(np.uint32), np.rint(16 * layouts).astype(np.int32).view(np.uint32)])
+    keys = both.view(f"S{4 * both.shape[1]}").ravel()
     same_picture = np.where(textured, _first_equal(keys), same_file)
     distinct = np.flatnonzero(textured & (same_picture == np.arange(len(keys))))
-    return Twins(same_file, same_picture, distinct[_near_pairs(hashes.pictures[distinct])])
+    return Twins(same_file, same_picture, distinct[_near_pairs(hashes.pictures[distinct], layouts[distinct])])
 
 
 def _first_equal(keys: np.ndarray) -> np.ndarray:
@@ -79,17 +106,21 @@ def _first_equal(keys: np.ndarray) -> np.ndarray:
     return np.asarray(firsts[groups])
 
 
-def _near_pairs(pictures: np.ndarray) -> np.ndarray:
+def _near_pairs(pictures: np.ndarray, layouts: np.ndarray) -> np.ndarray:
     """Near hashes very likely agree in all the bits of some band. Bands take from the lower, steadier half."""
     rng = np.random.default_rng(0)
     pairs = np.empty((0, 2), np.int64)
     for band in range(BANDS if len(pictures) > 1 else 0):
         bits = np.uint64(1) << rng.permutation(64)[:BAND_BITS].astype(np.uint64)
         shuffled = rng.permutation(len(pictures))
+        shuffled = shuffled[
+            np.argsort(np.rint(4 * layouts[shuffled, band % LAYOUT_WAVES]).astype(np.int16), kind="stable")
+        ]
         keys = pictures[shuffled, band % 2] & np.bitwise_or.reduce(bits)
         by_key = np.argsort(keys, kind="stable")
-        found = _near_neighbours(pictures, shuffled[by_key], keys[by_key])
-        pairs = _distinct_rows(np.sort(np.concatenate([pairs, *found]), axis=1))
+        found = np.concatenate(list(_near_neighbours(pictures, shuffled[by_key], keys[by_key])))
+        distances = np.square(layouts[found[:, 0]] - layouts[found[:, 1]]).sum(axis=1)
+        pairs = _distinct_rows(np.sort(np.concatenate([pairs, found[distances <= NEAR_LAYOUT]]), axis=1))
     return pairs
 
 

@@ -70,7 +70,7 @@ def _reclaimable_bytes(previous: Previous, dataset: IndexedDataset, manifest: Ma
 def _is_current(previous: Previous, new: Manifest) -> bool:
     """The memo and the recipe do not count: touching a file or adding --strict changes nothing for a reader."""
     old = previous.manifest
-    ignored: dict[str, Any] = {"files": {}, "memo": [], "recipe": None}
+    ignored: dict[str, Any] = {"files": {}, "memo": [], "recipe": None, "origin": None, "advice": {}}
     if old is None or msgspec.structs.replace(old, **ignored) != msgspec.structs.replace(new, **ignored):
         return False
     tables = [name for name in old.files if name.startswith("index/")]

@@ -1,0 +1,49 @@
+"""Noticing a class that the labels have and the cache does not."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from yoloprep.building.instances import JudgedLabels
+from yoloprep.findings import Finding
+from yoloprep.settings import DROP
+
+_LEFT_OUT_BY_THEIR_FORMAT = pa.array(["box-crowd", "box-difficult"])  # their `before` is "class NAME"
+
+
+class ClassesSeen(NamedTuple):
+    stated: dict[str, str]  # by name, a label file that has the class
+    kept: set[str]
+
+    @classmethod
+    def of(cls, labels: JudgedLabels, kept_classes: pa.Array) -> Self:
+        names = labels.part.facts.names or []
+        instances = labels.instances
+        classes, firsts = np.unique(instances.classes, return_index=True)
+        rows = {names[each]: row for each, row in zip(classes, instances.rows[firsts], strict=True) if each >= 0}
+
+        by_sample = labels.part.column("labels.findings")
+        found = by_sample.flatten()
+        is_left_out = pc.is_in(found.field("code"), _LEFT_OUT_BY_THEIR_FORMAT)
+        texts = found.field("before").filter(is_left_out).to_pylist()
+        remap = labels.settings.class_map()
+        for text, row in zip(texts, by_sample.value_parent_indices().filter(is_left_out).to_pylist(), strict=True):
+            name = text.removeprefix("class ")
+            rows.setdefault(remap.get(name, name), row)
+        rows.pop(DROP, None)
+
+        paths = labels.part.paths("label_path")
+        kept = {names[each] for each in pc.unique(kept_classes).to_pylist()}
+        return cls({name: str(paths[row]) for name, row in rows.items()}, kept)
+
+
+def emptied_classes(of_parts: Iterable[ClassesSeen]) -> list[Finding]:
+    stated: dict[str, str] = {}
+    kept: set[str] = set()
+    for part in of_parts:
+        stated = part.stated | stated
+        kept |= part.kept
+    return [Finding("class-emptied", f"class {name}", file=stated[name]) for name in sorted(stated.keys() - kept)]

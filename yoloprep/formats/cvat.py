@@ -1,0 +1,117 @@
+"""CVAT for images 1.1: one XML file for a task or a project."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+from lxml import etree
+
+from yoloprep.formats.drawing import Drawing, Point, box_turned_by, ellipse, masked
+from yoloprep.formats.interface import Collection, Format, ListedImage, Malformed, one_by_one
+from yoloprep.formats.syntax import number, parse_xml
+from yoloprep.geometry.masks import Mask, require_drawable
+from yoloprep.model.facts import DatasetFacts
+from yoloprep.model.instances import Instance
+from yoloprep.model.labels import Labels
+
+_NOT_OBJECTS = ("tag", "polyline")
+
+
+def recognises(text: str) -> bool:
+    return bool(re.search(r"<annotations[\s>].*?<(version|meta|image)[\s>]", text, re.DOTALL))
+
+
+def list_images(text: str) -> Collection:
+    root = parse_xml(text)
+    if root.find("track") is not None:
+        raise Malformed("it holds a video's tracks. Export it from CVAT as CVAT for images")
+    images = [
+        ListedImage(image.attrib["name"], _share_of(image), split=image.get("subset"))
+        for image in root.iterfind("image")
+    ]
+    labels = [(label.findtext("name", "").strip(), label) for label in root.iterfind("meta/*/labels/label")]
+    points = [name for name, label in labels if label.findtext("parent")]
+    classes = [
+        name for name, label in labels if not label.findtext("parent") and label.findtext("type") not in _NOT_OBJECTS
+    ]
+    return Collection(images, DatasetFacts(names=classes or None, keypoint_names=list(dict.fromkeys(points)) or None))
+
+
+def _share_of(image: Any) -> bytes:
+    return bytes(etree.tostring(image, encoding="utf-8", with_tail=False))
+
+
+def read_cvat(share: str) -> Labels:
+    image = parse_xml(share)
+    width, height = _numbers(image, "width height")
+    drawing = Drawing()
+    for shape in image.iterfind("*"):
+        if shape.tag != "tag" and shape.get("outside") != "1":
+            _draw(drawing, shape, width, height)
+    return drawing.labels(width, height, image.get("id"))
+
+
+def _draw(drawing: Drawing, shape: Any, width: float, height: float) -> None:
+    name = shape.get("label", "").strip()
+    group = shape.get("group_id") if shape.get("group_id") != "0" else None
+    about = {"class_name": name}
+    degrees = number(shape.get("rotation", "0"))
+    match shape.tag:
+        case "box":
+            drawing.add(box_turned_by(_numbers(shape, "xtl ytl xbr ybr"), degrees, **about), group)
+        case "polygon":
+            drawing.add_polygon(_outline(shape), group, **about)
+        case "ellipse":
+            x, y, across, down = _numbers(shape, "cx cy rx ry")
+            drawing.add_polygon(ellipse(x, y, across, down, math.radians(degrees)), group, **about)
+        case "mask":
+            drawing.add(masked(_mask(shape, int(height), int(width)), **about), group)
+        case "cuboid":
+            corners = [f"x{corner}{face} y{corner}{face}" for corner in ("tl", "bl", "tr", "br") for face in "12"]
+            drawing.add(Instance.around([_numbers(shape, " ".join(corners))], **about)._replace(parts=()), group)
+        case "skeleton":
+            drawing.add_skeleton([_point(each) for each in shape.iterfind("points")], **about)
+        case "points" if len(_outline(shape)) == 2:
+            drawing.add_point(_point(shape), group)
+        case "points":
+            pairs = np.reshape(_outline(shape), (-1, 2)).tolist()
+            drawing.add_skeleton([Point(str(at), x, y) for at, (x, y) in enumerate(pairs, 1)], **about)
+        case other:
+            drawing.leave_out(f"a {other}", name)
+
+
+def _numbers(element: Any, names: str) -> list[float]:
+    return [number(element.get(name)) for name in names.split()]
+
+
+def _outline(shape: Any) -> list[float]:
+    return [number(text) for text in re.split(r"[,;]", shape.attrib["points"].strip("; "))]
+
+
+def _point(shape: Any) -> Point:
+    visibility = 0 if shape.get("outside") == "1" else 1 if shape.get("occluded") == "1" else 2
+    x, y = _outline(shape) if visibility else (0, 0)
+    return Point(shape.attrib["label"].strip(), x, y, visibility)
+
+
+def _mask(shape: Any, height: int, width: int) -> Mask:
+    """Runs of background and object, row by row through its own box."""
+    left, top, across, down = map(int, _numbers(shape, "left top width height"))
+    require_drawable(down, across)
+    runs = [int(run) for run in shape.attrib["rle"].split(",")]
+    if sum(runs) != across * down or min(runs) < 0:
+        raise Malformed(f"a mask's runs do not fill its {across}x{down} pixels")
+    patch = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(down, across)
+    return Mask.of_patch(patch, left, top, height, width)
+
+
+FORMAT = Format(
+    "cvat",
+    "CVAT XML",
+    (".xml",),
+    recognises,
+    one_by_one(read_cvat),
+    expects="Each shape needs a label and its coordinates. Export the task again, as CVAT for images 1.1.",
+    list_images=list_images,
+)

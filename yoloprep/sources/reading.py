@@ -1,0 +1,49 @@
+"""Reading one source, whether it is a folder or a file."""
+
+import os
+
+from yoloprep.errors import DataError
+from yoloprep.model.image_names import is_image
+from yoloprep.settings import Settings
+from yoloprep.sources.data_yaml import has_names_alone, stated_in_yaml
+from yoloprep.sources.dataset import Dataset
+from yoloprep.sources.descriptions import READERS, read_description
+from yoloprep.sources.lists import read_list
+from yoloprep.sources.nearby_names import name_classes
+from yoloprep.sources.search import Search
+from yoloprep.sources.survey import read_folder
+from yoloprep.storage.tree import FileTree
+
+ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
+KINDS = "a dataset's folder, a data.yaml, a list of images or an annotation file"
+
+
+def read_source(tree: FileTree, source: str, settings: Settings) -> tuple[Dataset, Search]:
+    tree.refuse_dead_link(source)
+    if tree.is_folder(source):
+        search = Search(tree, source, settings)
+        dataset = read_folder(search)
+    elif tree.is_file(source):
+        search = Search(tree, _root_of(source), settings)
+        dataset = _read_file(search, source)
+    else:
+        raise DataError(f"{source} does not exist. Give {KINDS}.")
+    if dataset.goes_by_number() and not (dataset.names or settings.names):
+        name_classes(search, dataset, is_searched=tree.is_folder(source))
+    return dataset, search
+
+
+def _root_of(file: str) -> str:
+    folder = os.path.dirname(file)
+    in_annotations = os.path.basename(folder).lower() == "annotations" and not file.lower().endswith(tuple(READERS))
+    return os.path.dirname(folder) if in_annotations else folder
+
+
+def _read_file(search: Search, path: str) -> Dataset:
+    if is_image(path) or path.lower().endswith(ARCHIVES):
+        raise DataError(f"{path} is not a dataset. Give {KINDS}, and unpack an archive first.")
+    if has_names_alone(path):
+        dataset = read_folder(search)
+        stated_in_yaml(search, path, dataset)
+        return dataset
+    return read_description(search, path) if path.lower().endswith(tuple(READERS)) else read_list(search, path)

@@ -1,0 +1,205 @@
+"""Searching a folder for every way to read it."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from yoloprep.errors import DataError
+from yoloprep.formats import format_named
+from yoloprep.formats.image_lists import parse_list
+from yoloprep.formats.interface import Format
+from yoloprep.model.image_names import is_image
+from yoloprep.sources.collections import ImagesNotFound, read_collection
+from yoloprep.sources.dataset import Dataset, Reference
+from yoloprep.sources.descriptions import described_dataset
+from yoloprep.sources.folders import read_image_folder
+from yoloprep.sources.image_sets import read_image_sets, split_lists
+from yoloprep.sources.layout import (
+    is_named_as_background,
+    set_of,
+    split_in,
+    split_of_file,
+    split_of_folder,
+    without_split,
+)
+from yoloprep.sources.lists import read_list
+from yoloprep.sources.names import merged
+from yoloprep.sources.pairing import MODEL_OUTPUT
+from yoloprep.sources.readings import Reading, choose
+from yoloprep.sources.recognising import TEXT_SUFFIXES, format_of, glimpse, witnesses
+from yoloprep.sources.search import Search
+from yoloprep.support.text import counted
+
+FEW_FILES = 64  # of one kind in one folder. More are judged by a few of them.
+Attempt = Callable[[], Reading]
+
+
+def read_folder(search: Search) -> Dataset:
+    wanted = format_named(search.settings.label_format) if search.settings.label_format else None
+    failures: list[DataError] = []
+    if not (wanted and wanted.list_images and wanted.name != "box-list"):
+        described, failures = described_dataset(search)
+        if described and (not wanted or described.formats()):
+            return described
+    images = read_image_folder(search, search.root)
+    sets = _sets_of_folders(search, images)
+    readings = []
+    for attempt in _attempts(search, sets):
+        try:
+            readings.append(attempt())
+        except DataError as error:  # its files are accounted for later, if something else can be read
+            failures.append(error)
+    readings = [each for each in readings if each.labelled and (not wanted or each.dataset.formats() == {wanted.name})]
+    if not readings:
+        _explain_no_reading(search, wanted, failures)
+        return _folders_reading(search, search.root, images).dataset
+
+    chosen = choose(readings)
+    for reading in chosen:
+        search.accept(reading.search)
+    dataset = merged([(reading.place, reading.dataset) for reading in chosen])
+    if not any(reading.is_listed or reading.is_one_file_for_many for reading in chosen):
+        _add_backgrounds(search, dataset, sets)
+    return dataset
+
+
+def _explain_no_reading(search: Search, wanted: Format | None, failures: list[DataError]) -> None:
+    if failures:
+        raise failures[-1]
+    if wanted and wanted.list_images:
+        raise DataError(f"{search.root} holds no {wanted.title}. Give the file itself, or leave out --label-format.")
+
+
+def _attempts(search: Search, sets: dict[str, list[Reference]]) -> Iterator[Attempt]:
+    """In the order that breaks ties."""
+    for folder in search.contents:
+        if split_lists(search, folder):
+            yield partial(_image_sets_reading, search, folder)
+    lists, collections = _loose_files(search)
+    families = _families(search, collections)
+    for paths in families:
+        if collections[paths[0]].name == "box-list":
+            yield partial(_files_reading, search, paths, collections[paths[0]])
+    for paths in _families(search, dict.fromkeys(lists)):
+        if any(split_of_file(search, path) == "train" for path in paths):
+            yield partial(_files_reading, search, paths, None)
+    for place, images in sets.items():
+        yield partial(_folders_reading, search, place.rstrip("/"), images)
+    for paths in families:
+        if collections[paths[0]].name != "box-list":
+            yield partial(_files_reading, search, paths, collections[paths[0]])
+
+
+def _sets_of_folders(search: Search, images: list[Reference]) -> dict[str, list[Reference]]:
+    sets: dict[str, list[Reference]] = {}
+    for folder, own in _by_folder(images).items():
+        sets.setdefault(set_of(search, folder), []).extend(own)
+    return sets
+
+
+def _by_folder(images: list[Reference]) -> dict[str, list[Reference]]:
+    by_folder: dict[str, list[Reference]] = {}
+    for reference in images:
+        by_folder.setdefault(reference.folder, []).append(reference)
+    return by_folder
+
+
+def _folders_reading(search: Search, place: str, images: list[Reference]) -> Reading:
+    """Folders named after splits make splits. A lone `train` may be the vehicle, so then all is training data."""
+    attempt = search.attempt()
+    by_folder = _by_folder(images)
+    splits = {folder: split_of_folder(search, folder) for folder in by_folder}
+    named = set(filter(None, splits.values()))
+    dataset = Dataset({})
+    for folder, own in by_folder.items():
+        split = splits[folder]
+        if not split and "train" in named and len(named) > 1:
+            continue
+        dataset.add(split or "train", own, folder if split else place)
+        if split != "test" and not any(each.label for each in own) and not is_named_as_background(search, folder):
+            attempt.note("folder-unlabelled", folder, f"{counted(len(own), 'image')}, kept as background")
+    return Reading(place, dataset, attempt, named)
+
+
+def _add_backgrounds(search: Search, dataset: Dataset, sets: dict[str, list[Reference]]) -> None:
+    """Of the sets with no label at all, only those whose names say so. Others are often screenshots of the objects."""
+    for images in sets.values():
+        if not any(each.label for each in images):
+            for folder, own in _by_folder(images).items():
+                if is_named_as_background(search, folder):
+                    dataset.add(split_of_folder(search, folder) or "train", own, folder)
+                elif len(dataset.splits) == 1:  # beside splits, what belongs to none gets a note
+                    search.note("folder-unlabelled", folder, f"{counted(len(own), 'image')}, left out")
+
+
+def _image_sets_reading(search: Search, folder: str) -> Reading:
+    attempt = search.attempt()
+    dataset = read_image_sets(attempt, folder)
+    return Reading(folder, dataset, attempt, set(dataset.splits), is_listed=True)
+
+
+def _loose_files(search: Search) -> tuple[list[str], dict[str, Format]]:
+    """Among the files that are no image's own labels: lists named after splits, and files that label many images."""
+    paired = {path for groups in search.label_files.values() for group in groups for path in group.by_name.values()}
+    kinds: dict[tuple[str, str], list[str]] = {}
+    for path in search.paths_ending(*TEXT_SUFFIXES):
+        if path not in paired and not MODEL_OUTPUT.search(path, len(search.root)):
+            kinds.setdefault((os.path.dirname(path), path.rpartition(".")[2]), []).append(path)
+    lists = []
+    collections = {}
+    for paths in kinds.values():
+        if len(paths) > FEW_FILES and not any(format_of(*seen, of_many_images=True) for seen in witnesses(paths)):
+            paths = [path for path in paths if not any(map(str.isdigit, without_split(os.path.basename(path))))]
+        for path in paths:
+            text = glimpse(path)
+            found = format_of(path, text, of_many_images=True)
+            if found:
+                collections[path] = found
+            elif split_in(os.path.basename(path)) and any(is_image(line.path) for line in parse_list(text)):
+                lists.append(path)
+    return [path for path in lists if path.lower().endswith(".txt")], _without_cocos_other_files(collections)
+
+
+def _without_cocos_other_files(collections: dict[str, Format]) -> dict[str, Format]:
+    """Its keypoints and captions lie beside its instances, and are of the same images."""
+    instances = {path for path in collections if os.path.basename(path).startswith("instances")}
+    folders = {os.path.dirname(path) for path in instances}
+    others = {path for path, each in collections.items() if each.name == "coco" and os.path.dirname(path) in folders}
+    return {path: each for path, each in collections.items() if path in instances or path not in others}
+
+
+def _families(search: Search, formats: dict[str, Format] | dict[str, None]) -> list[list[str]]:
+    """The files that are the splits of one set go together. Any other file stands alone."""
+    families: dict[tuple[object, ...], list[str]] = {}
+    for path, label_format in formats.items():
+        folder, name = os.path.split(path)
+        key = (label_format, set_of(search, folder), without_split(name)) if split_of_file(search, path) else (path,)
+        families.setdefault(key, []).append(path)
+    return list(families.values())
+
+
+def _files_reading(search: Search, paths: list[str], label_format: Format | None) -> Reading:
+    """`label_format` is None for lists of images."""
+    attempt = search.attempt()
+    splits = {path: split_of_file(search, path) for path in paths}
+    trainvals = [path for path in paths if "trainval" in os.path.basename(path).lower()]
+    if list(splits.values()).count("train") > len(trainvals):
+        attempt.read.update(trainvals)  # they say the same again
+        splits = {path: split for path, split in splits.items() if path not in trainvals}
+    parts = []
+    for path, split in splits.items():
+        if label_format is None:
+            parts.append((path, read_list(attempt, path, split or "train")))
+            continue
+        may_be_absent = [ImagesNotFound] if split in ("val", "test") and len(paths) > 1 else []
+        with contextlib.suppress(*may_be_absent):
+            parts.append((path, read_collection(attempt, path, label_format, split or "train")))
+            continue
+        attempt.note("split-missing", path, "none of its images was found", split=split)
+    dataset = merged(parts)
+    if splits.keys() & trainvals:
+        dataset.hold_out_val()
+    named = set(dataset.splits) if any(splits.values()) or len(dataset.splits) > 1 else set()
+    is_listed = label_format is None or label_format.name == "box-list"
+    return Reading(paths[0], dataset, attempt, named, is_listed, is_one_file_for_many=label_format is not None)
