@@ -42,6 +42,8 @@ def insight(workspace):
     pictures[-10_000:] = pictures[:10_000] ^ np.bitwise_and.reduce(rng.integers(0, 2**64, (5, 10_000, 4), np.uint64))
     pairs = []
     seconds = seconds_of(
-        lambda: pairs.extend(find_twins(Hashes(np.frombuffer(rng.bytes(16 * count), "S16"), pictures)).near)
+        lambda: pairs.extend(
+            find_twins(Hashes(np.frombuffer(rng.bytes(16 * count), "S16"), pictures, np.zeros((count, 8)))).near
+        )
     )
     report("searching 1,000,000 hashes with 10,000 planted twins", f"{seconds:.1f} s, {len(pairs):,} pairs")

@@ -92,3 +92,59 @@ def test_any_mask_passes_the_check_and_no_other_size_does(pixels):
 )
 def test_the_task_is_what_every_label_can_serve(tmp_path, rows, options, task):
     assert yoloprep.check(write(tmp_path, plain_files(1) | {"labels/0.txt": rows}), **options)["task"] == task
+
+
+@pytest.mark.parametrize(
+    ("segmentation", "parts"),
+    [("", 0), ({}, 0), ([[]], 0), (LEFT, 1), ([[[8, 6], [48, 6], [48, 24]]], 1), ([[8, 6], [48, 6], [48, 24]], 1)],
+)
+def test_a_segmentation_in_any_spelling_keeps_its_box(tmp_path, segmentation, parts):
+    _, sample = build(tmp_path, {"segmentation": segmentation})
+    assert (sample["boxes_xyxy"], len(sample["polygon_parts"][0])) == ([[0.125, 0.125, 0.75, 0.5]], parts)
+
+
+def test_a_list_of_masks_is_one_mask(tmp_path):
+    masks = [{"size": [48, 64], "counts": counts} for counts in ([48, 48, 2976], [144, 48, 2880])]
+    _, sample = build(tmp_path, {"segmentation": masks})
+    assert np.flatnonzero(Mask(**sample["masks"][0]).pixels().any(axis=0)).tolist() == [1, 3]
+
+
+def test_a_bbox_of_corners_disagrees_with_its_polygon(tmp_path):
+    info, _ = build(tmp_path, {"bbox": [32, 6, 48, 24], "segmentation": [RIGHT]}, {"segmentation": [LEFT, RIGHT]})
+    assert info["findings"]["box-polygon-mismatch"] == 1
+
+
+@pytest.mark.parametrize("others", [[], [{"bbox": [1, 1, 5, 5], "attributes": {"occluded": False}}]])
+def test_cvats_masks_are_objects_though_marked_as_crowds(tmp_path, others):
+    mask = {"iscrowd": 1, "segmentation": {"size": [48, 64], "counts": [48, 96, 2928]}}
+    info, sample = build(tmp_path, mask | {"attributes": {"occluded": False}} if others else mask, *others)
+    assert (len(sample["classes"]), sample["crowds"], info["findings"]) == (1 + len(others), [], {"crowd-is-object": 1})
+
+
+def test_a_class_of_nothing_but_crowds_is_a_warning(tmp_path):
+    info, _ = build(tmp_path, {}, {"category_id": 3, "iscrowd": 1})
+    assert info["examples"]["class-emptied"]["before"] == "class car"
+
+
+def checked(tmp_path, images, categories):
+    document = {"images": images, "categories": categories, "annotations": [BOX]}
+    return yoloprep.check(write(tmp_path, {"train2017/a.jpg": 0, "set.json": json.dumps(document)}) / "set.json")
+
+
+def test_roboflows_parent_category_is_no_class(tmp_path):
+    categories = [{"id": 0, "name": "pets", "supercategory": "none"}]
+    categories += [{"id": id, "name": name, "supercategory": "pets"} for id, name in ((1, "cat"), (18, "dog"))]
+    assert checked(tmp_path, [{"id": 77, "file_name": "train2017/a.jpg"}], categories)["names"] == ["cat", "dog"]
+
+
+def test_lvis_urls_and_two_ids_with_one_name(tmp_path):
+    images = [{"id": 77, "coco_url": "http://images.example/train2017/a.jpg"}]
+    info = checked(tmp_path, images, [{"id": 2, "name": "dog"}, {"id": 18, "name": "dog"}])
+    assert (info["names"], info["findings"], info["splits"]["train"]["boxes"]) == (["dog"], {"class-merged": 1}, 1)
+
+
+@given(arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=9)), st.integers(-4, 8), st.integers(-4, 8))
+def test_a_patch_lands_where_it_is_put(patch, left, top):
+    canvas = np.zeros((40, 40), bool)
+    canvas[10 + top :, 10 + left :][: patch.shape[0], : patch.shape[1]] = patch
+    assert np.array_equal(Mask.of_patch(patch, left, top, 6, 7).pixels(), canvas[10:16, 10:17])

@@ -5,12 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import yoloprep
+from tests.making import ROW, plain_files, samples_of, write
 from yoloprep.findings import CAUSES, Finding, rejects
 from yoloprep.formats import yolo
-from yoloprep.formats.box_list import parse_box_list
-from yoloprep.formats.coco import parse_coco
 from yoloprep.formats.interface import ParseOptions
-from yoloprep.formats.voc import parse_voc
 from yoloprep.model.instances import Instance
 from yoloprep.model.labels import Labels
 from yoloprep.verify.instances import repair_boxes
@@ -68,7 +67,7 @@ def test_rows_as_people_save_them(data):
         ("0,0.5,,0.5,0.1,0.1", "label-malformed"),
         ("1_0 0.5 0.5 0.1 0.1", "label-malformed"),
         ("0 0.1 0.1 0.5 0.1 0.3 0.6 0.7", "label-malformed"),
-        ("0 0.5 0.5 0.1 0.1 17", "label-malformed"),
+        ("0 0.5 0.5 0.1 0.1 1.7", "label-malformed"),
         ("-1 0.5 0.5 0.1 0.1", "class-invalid"),
         ("0.5 0.5 0.5 0.1 0.1", "class-invalid"),
         ("0 0.5 0.5 0.2 0.2 0.5 0.5 2", "label-needs-kpt-shape"),
@@ -79,9 +78,22 @@ def test_one_bad_row_refuses_the_file(row, code):
     assert [(finding.code, finding.line) for finding in labels.findings] == [(code, 3)] and not labels.instances
 
 
-def test_a_confidence_is_ignored_with_one_finding():
-    labels = parse_yolo(CLEAN.replace("\n", " 0.9\n").encode())
-    assert boxes(labels) == EXPECTED and [finding.code for finding in labels.findings] == ["label-confidence"]
+@pytest.mark.parametrize(
+    ("extras", "findings", "ids"),
+    [
+        (("0.9", "1", "0"), {"label-confidence": 3}, [None] * 3),
+        (("1", "1", "1.0"), {"label-confidence": 3}, [None] * 3),
+        (("0", "1", "1"), {"label-track-id": 3}, ["0", "1", "1"]),
+        (("17", "", "4"), {"label-track-id": 2}, ["17", None, "4"]),
+        (("17", "", ""), {"label-malformed": 1}, [None] * 2),
+        (("17", "0.5", "0.5"), {"label-malformed": 1, "label-confidence": 2}, [None] * 2),
+    ],
+)
+def test_a_sixth_column_is_judged_over_the_dataset(tmp_path, extras, findings, ids):
+    labels = {f"labels/{at}.txt": f"{ROW.strip()} {extra}" for at, extra in enumerate(extras)}
+    result = yoloprep.build(write(tmp_path / "data", plain_files(3) | labels), tmp_path / "cache", img_size=32)
+    assert result["findings"] == findings
+    assert [sample["object_ids"][0] for sample in samples_of(tmp_path / "cache")] == ids
 
 
 def test_boxes_polygons_and_oriented_boxes_in_one_file():
@@ -93,7 +105,7 @@ def test_boxes_polygons_and_oriented_boxes_in_one_file():
 def test_keypoints_get_a_visibility():
     assert parse_yolo(b"0 0.5 0.5 0.5 0.5 0.25 0.75 0 0", (2, 2)).instances[0].keypoints == [0.25, 0.75, 2, 0, 0, 0]
     assert parse_yolo(b"0 0.5 0.5 0.5 0.5 0.25 0.75 1", (1, 3)).instances[0].keypoints == [0.25, 0.75, 1]
-    assert "kpt_shape needs 11" in parse_yolo(b"0 0.5 0.5 0.5 0.5 0.4 0.6 1", (2, 3)).findings[0].before
+    assert parse_yolo(b"0 0.5 0.5 0.5 0.5 0.4 0.6 1", (2, 3)).findings[0].after == "1,3"
 
 
 NUMBERS = (
@@ -136,19 +148,3 @@ def test_numbers_are_read_as_python_reads_them(rows, spelling):
     numbers = [map(float, row) for row in texts]
     assert boxes(labels) == [(7, x - w / 2, y - h / 2, x + w / 2, y + h / 2) for x, y, w, h in numbers]
     assert [each.line for each in labels.instances] == list(range(1, 2 * len(rows), 2))
-
-
-@settings(max_examples=300)
-@given(st.binary(), st.lists(NUMBERS, min_size=4, max_size=5))
-def test_the_other_parsers_take_anything_too(data, numbers):
-    corners = "".join(
-        f"<{tag}>{number}</{tag}>" for tag, number in zip(["xmin", "ymin", "xmax", "ymax"], numbers, strict=False)
-    )
-    for labels in (
-        parse_voc(data),
-        parse_voc(f"<annotation><object><name>a</name><bndbox>{corners}</bndbox></object></annotation>".encode()),
-        parse_coco(data),
-        parse_coco(f'["1",9,9,[["a",{{"bbox":[{",".join(numbers)}]}}]]]'.encode()),
-        parse_box_list(f"1 {','.join(numbers)}".encode()),
-    ):
-        assert_clean_or_refused(labels)

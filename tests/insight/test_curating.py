@@ -180,7 +180,7 @@ def test_only_our_own_output_is_ever_replaced(painted_cache, tmp_path, capsys, c
 
 @pytest.mark.parametrize("folder", ["data", "data/cats", "data/dogs/new", "link"])
 def test_nothing_is_written_where_the_next_build_would_take_it_for_a_sample(tmp_path, capsys, folder):
-    data = write(tmp_path / "data", {"cats/0.jpg": 0, "cats/0.txt": ROW, "dogs/1.jpg": 1})
+    data = write(tmp_path / "data", {"cats/0.jpg": 0, "cats/0.txt": ROW, "dogs/1.jpg": 1, "dogs/1.txt": ""})
     (tmp_path / "link").symlink_to(data / "cats")
     yoloprep.build(data, tmp_path / "cache", img_size=32)
     before = snapshot(data)

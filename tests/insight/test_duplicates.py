@@ -72,7 +72,7 @@ def test_a_crowd_of_look_alikes_gives_pairs_in_proportion():
     rng, count = np.random.default_rng(0), 20_000
     pictures = np.tile(rng.integers(1, 2**63, 4, np.uint64), (count, 1))
     pictures[count // 2 :, 3] ^= np.arange(count // 2, dtype=np.uint64)
-    twins = find_twins(Hashes(np.frombuffer(rng.bytes(16 * count), "S16"), pictures))
+    twins = find_twins(Hashes(np.frombuffer(rng.bytes(16 * count), "S16"), pictures, np.zeros((count, 8))))
     assert len(twins.near) < 100 * count and not twins.families().any()
 
 
@@ -90,7 +90,21 @@ def test_every_image_with_an_earlier_twin_gets_a_true_one(images):
     """Pictures lie on a line, 20 bits apart, so only neighbours are near. Each comes in two files."""
     bits = np.array([[1] * 128 + [at < 20 * place for at in range(128)] for place, _, _ in images], np.uint8)
     contents = np.array([b"%d %d" % image[:2] for image in images], "S16")
-    twins = find_twins(Hashes(contents, np.packbits(bits, axis=1).view(np.uint64)))
+    twins = find_twins(Hashes(contents, np.packbits(bits, axis=1).view(np.uint64), np.zeros((len(images), 8))))
     for at, twin in enumerate(twins.earlier(np.array([image[2] for image in images]))):
         near = [n for n, other in enumerate(images[:at]) if other[2] and abs(other[0] - images[at][0]) <= 1]
         assert twin in ([n for n in near if images[n][:2] == images[at][:2]] or near or [-1])
+
+
+def test_a_fixed_cameras_frames_are_twins_only_with_their_small_objects_alike(tmp_path):
+    def frame(name, kind, x, quality=95):
+        image = noise(0, 320, 240)
+        image.paste("red", (x, 100, x + 8, 108))
+        row = f"{kind} {(x + 4) / 320} {104 / 240} {8 / 320} {8 / 240}"
+        return {f"images/{name}.jpg": encoded(image, quality=quality), f"labels/{name}.txt": row}
+
+    files = frame("train/a", 0, 40) | frame("val/moved", 0, 60) | frame("val/other", 1, 40, 90)
+    result = yoloprep.check(write(tmp_path, files | frame("val/copy", 0, 41, 70)))
+    assert [(each["code"], each["file"].rpartition("/")[2]) for each in result["details"]] == [
+        ("split-leak", "copy.jpg")
+    ]

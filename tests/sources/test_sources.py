@@ -234,7 +234,7 @@ def test_coco_json(tmp_path, encoding):
         "val2017/a.jpg"
     )
     assert bool(info["findings"].pop("names-encoding", 0)) == (encoding == "gbk")
-    assert (info["names"], info["findings"]) == (["cat", "行人"], {"box-crowd": 2})
+    assert (info["names"], info["findings"]) == (["cat", "行人"], {"box-crowd": 2, "class-emptied": 1})
 
 
 def test_coco_images_elsewhere_need_the_option(read):
@@ -264,7 +264,10 @@ def test_pascal_voc(tmp_path, encoding, declared):
     info, labels = built(tmp_path, files | {f"VOC/ImageSets/Main/{name}": text for name, text in sets.items()})
     assert labels == [([0], [[0.25, 0.25, 0.75, 0.5]])] and list(info["splits"]) == ["train", "val"]
     assert bool(info["findings"].pop("names-encoding", 0)) == (encoding == "gbk")
-    assert (info["names"], info["findings"]) == (["行人"], {"box-difficult": 2, "image-missing": 1, "split-leak": 1})
+    assert (info["names"], info["findings"]) == (
+        ["行人"],
+        {"box-difficult": 2, "class-emptied": 1, "image-missing": 1, "split-leak": 1},
+    )
 
 
 def test_file_names_that_are_not_unicode(tmp_path):

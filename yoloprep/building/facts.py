@@ -52,7 +52,7 @@ class LabelStats:
         parts = stated.field("parts")
         part_counts = lengths_of(parts)
         is_outlined = (part_counts > 0) | np.asarray(stated.field("mask").is_valid())
-        is_yolo = np.asarray(pc.equal(labels.part.column("label_format"), "yolo"))[stated.rows]
+        is_yolo = np.asarray(pc.equal(labels.part.column("label_format"), "yolo").fill_null(False))[stated.rows]
         long_rows = parts.flatten().filter((is_yolo & believed)[owners_from(part_counts)])
         lengths = lengths_of(long_rows)
         points_xy = np.asarray(long_rows.flatten()).reshape(-1, 2)

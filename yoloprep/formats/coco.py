@@ -72,7 +72,7 @@ _decode_polygons = msgspec.json.Decoder(list[list[float]] | None, strict=False).
 
 
 def recognises(text: str) -> bool:
-    return bool(re.match(r"\W*\{", text) and re.search(r'"(images|annotations|categories)"\s*:\s*\[', text))
+    return bool(re.match(r"\s*\{", text) and re.search(r'"(images|annotations|categories)"\s*:\s*\[', text))
 
 
 def list_images(text: str) -> Collection:

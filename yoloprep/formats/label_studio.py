@@ -24,7 +24,7 @@ _UPLOAD_PREFIX = re.compile(r"(?<![^/])[0-9a-f]{8}-(?=[^/]*$)")  # which the use
 
 def recognises(text: str) -> bool:
     keys = r'"(original_width|from_name|was_cancelled|(rectangle|polygon|brush|ellipse|keypoint)labels)"\s*:'
-    return bool(re.match(r"\W*\[", text) and re.search(keys, text))
+    return bool(re.match(r"\s*\[", text) and re.search(keys, text))
 
 
 def list_images(text: str) -> Collection:

@@ -137,17 +137,12 @@ class _Accounts:
         of_many = format_of(path, text, of_many_images=True)
         name = os.path.basename(path)
         is_a_list = folder in self._image_folders and split_in(name) and not re.search(r"\d", name)
-        is_of_concern = folder in self._searched or bool(self._unlabelled)
-        if of_many:
-            if is_of_concern:
+        of_one = format_of(path, text, of_many_images=False) and not name.lower().startswith("gt")  # as MOT's are
+        if of_many or (not of_one and looks_like_labels(path, text, is_named_after_an_image=False)):
+            if folder in self._searched or self._unlabelled:
                 self._report("labels-unread", path, of_many)
-        elif is_in_use and not is_a_list:
+        elif (is_in_use and not is_a_list) or (of_one and folder in self._searched):
             self._search.note("label-orphan", path)
-        elif format_of(path, text, of_many_images=False) and not name.lower().startswith("gt"):  # as MOT's are called
-            if folder in self._searched:
-                self._search.note("label-orphan", path)
-        elif is_of_concern and looks_like_labels(path, text, is_named_after_an_image=False):
-            self._report("labels-unread", path, None)
 
     def _report(self, code: str, path: str, found: Format | None) -> None:
         """What the user's own option left out is no surprise."""

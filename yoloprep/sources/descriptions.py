@@ -14,9 +14,7 @@ from yoloprep.sources.search import Search
 READERS = {".yaml": read_data_yaml, ".yml": read_data_yaml, ".data": read_darknet}
 USUAL_NAMES = ("data.yaml", "dataset.yaml", "obj.data")
 # At the top level, and with a value that could be a path. A training run's args.yaml and a site's menu have none.
-_TRAIN_KEY = re.compile(
-    r"""\A\s*["']?train\W?\s*[:=]|^["']?train(ing)?["']?\s*[:=](?!\s*\n\s+[\w-]+:\s)""", re.M | re.I
-)
+_TRAIN_KEY = re.compile(r"""^["']?train(ing)?["']?\s*[:=](?!\s*\n\s+[\w-]+:\s)""", re.MULTILINE | re.IGNORECASE)
 _INDENTED = re.compile(r"^[ \t]+", re.MULTILINE)
 
 

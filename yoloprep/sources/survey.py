@@ -44,12 +44,12 @@ def read_folder(search: Search) -> Dataset:
             return described
     images = read_image_folder(search, search.root)
     sets = _sets_of_folders(search, images)
-    readings = []
-    for attempt in _attempts(search, sets):
-        try:
-            readings.append(attempt())
-        except DataError as error:  # its files are accounted for later, if something else can be read
-            failures.append(error)
+    lists, collections = _loose_files(search)
+    from_files = _tried(_attempts(search, lists, collections), failures)
+    # The order breaks ties.
+    readings = [each for each in from_files if each.is_listed]
+    readings += _folders_readings(search, sets, from_files)
+    readings += [each for each in from_files if not each.is_listed]
     readings = [each for each in readings if each.labelled and (not wanted or each.dataset.formats() == {wanted.name})]
     if not readings:
         _explain_no_reading(search, wanted, failures)
@@ -71,24 +71,33 @@ def _explain_no_reading(search: Search, wanted: Format | None, failures: list[Da
         raise DataError(f"{search.root} holds no {wanted.title}. Give the file itself, or leave out --label-format.")
 
 
-def _attempts(search: Search, sets: dict[str, list[Reference]]) -> Iterator[Attempt]:
-    """In the order that breaks ties."""
+def _attempts(search: Search, lists: list[str], collections: dict[str, Format]) -> Iterator[Attempt]:
     for folder in search.contents:
         if split_lists(search, folder):
             yield partial(_image_sets_reading, search, folder)
-    lists, collections = _loose_files(search)
-    families = _families(search, collections)
-    for paths in families:
-        if collections[paths[0]].name == "box-list":
-            yield partial(_files_reading, search, paths, collections[paths[0]])
+    for paths in _families(search, collections):
+        yield partial(_files_reading, search, paths, collections[paths[0]])
     for paths in _families(search, dict.fromkeys(lists)):
         if any(split_of_file(search, path) == "train" for path in paths):
             yield partial(_files_reading, search, paths, None)
+
+
+def _tried(attempts: Iterator[Attempt], failures: list[DataError]) -> list[Reading]:
+    readings = []
+    for attempt in attempts:
+        try:
+            readings.append(attempt())
+        except DataError as error:  # its files are accounted for later, if something else can be read
+            failures.append(error)
+    return readings
+
+
+def _folders_readings(search: Search, sets: dict[str, list[Reference]], others: list[Reading]) -> Iterator[Reading]:
+    """A folder with no label files is left to the file that labels its images, if there is one."""
+    taken = {each.folder for reading in others if reading.is_one_file_for_many for each in reading.dataset.references()}
     for place, images in sets.items():
-        yield partial(_folders_reading, search, place.rstrip("/"), images)
-    for paths in families:
-        if collections[paths[0]].name != "box-list":
-            yield partial(_files_reading, search, paths, collections[paths[0]])
+        left = taken - {each.folder for each in images if each.label} if taken else taken
+        yield _folders_reading(search, place.rstrip("/"), [each for each in images if each.folder not in left])
 
 
 def _sets_of_folders(search: Search, images: list[Reference]) -> dict[str, list[Reference]]:

@@ -1,13 +1,14 @@
 """Bytes to pixels, by content. Each format goes to a decoder that gives OpenCV's pixels."""
 
 import contextlib
+import io
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 import simplejpeg
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, TiffImagePlugin
 
 from yoloprep.findings import Finding
 from yoloprep.geometry.orientation import UPRIGHT
@@ -81,6 +82,7 @@ def _decode(data: bytes, admit: SizeCheck, settings: Settings) -> Decoded:
         pixels = DECODERS[extra](data, admit)
         return Decoded(pixels, UPRIGHT, len(pixels), [])
 
+    _require_unsigned_tiff(data)
     image = open_image(data)
     admit(*image.size)
     if image.format == "PNG" and data[_PNG_BIT_DEPTH_AT] == 16:
@@ -92,6 +94,20 @@ def _decode(data: bytes, admit: SizeCheck, settings: Settings) -> Decoded:
         return _decode_with_opencv(data, settings)
     pixels = rgb_of(image, data)
     return Decoded(pixels, _orientation(image.info.get("exif")), len(pixels), [])
+
+
+def _require_unsigned_tiff(data: bytes) -> None:
+    """By its tags: the decoders take most other TIFFs for damaged ones."""
+    if not data.startswith((b"II*\0", b"MM\0*")):
+        return
+    tags = TiffImagePlugin.ImageFileDirectory_v2(data[:8])
+    stream = io.BytesIO(data)
+    stream.seek(tags.next)
+    tags.load(stream)
+    bits = int(np.max(tags.get(TiffImagePlugin.BITSPERSAMPLE, 1)))
+    kind = {2: "int", 3: "float"}.get(int(np.max(tags.get(TiffImagePlugin.SAMPLEFORMAT, 1))), "uint")
+    if bits > 16 or (kind != "uint" and bits > 8):
+        raise Rejected("image-value-type", f"its values are {kind}{bits}")
 
 
 def _jpeg_shape(data: bytes) -> tuple[int, int, int] | None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from yoloprep.geometry.boxes import centres_of
 from yoloprep.model.samples import HASH_BYTES
 
 NEAR_BITS = 32  # of all 256
@@ -21,7 +22,8 @@ NEIGHBOURS = 8  # that each hash is compared with in a band, so that no crowd of
 
 SMALL_AREAS = 0.04, 0.1  # an object counts in full up to the first share of its image, and not at all from the second
 NEAR_LAYOUT = 1.0  # a squared distance. An object that is gone adds 4 to it, and one that is elsewhere about 8.
-LAYOUT_WAVES = 8
+# For each wave: its radians across the image and down it, and for each class.
+WAVES = np.array([(17, 0, 2.4), (0, 19, 3.8), (29, 23, 1.5), (-23, 31, 4.7)])
 
 
 def layouts_of(index: pa.Table) -> np.ndarray:
@@ -30,13 +32,10 @@ def layouts_of(index: pa.Table) -> np.ndarray:
     boxes_xyxy = np.asarray(index["boxes_xyxy"].combine_chunks().flatten().flatten()).reshape(-1, 4)
     areas = (boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]).prod(axis=1)
     weights = np.interp(areas, SMALL_AREAS, (1, 0))
-    rng = np.random.default_rng(0)
-    layouts = np.zeros((len(index), LAYOUT_WAVES), np.float32)
-    for at in range(0, LAYOUT_WAVES, 2):
-        phases = boxes_xyxy @ rng.normal(0, 12, 4) + np.asarray(by_image.flatten()) * rng.uniform(1, 5)
-        for column, wave in enumerate((np.cos(phases), np.sin(phases)), at):
-            layouts[:, column] = np.bincount(by_image.value_parent_indices(), weights * wave, len(index))
-    return layouts
+    phases = np.column_stack([centres_of(boxes_xyxy)[:, :2], by_image.flatten()]) @ WAVES.T
+    owners = np.asarray(by_image.value_parent_indices())
+    sums = [np.bincount(owners, weights * wave, len(index)) for wave in (*np.cos(phases).T, *np.sin(phases).T)]
+    return np.column_stack(sums).astype(np.float32)
 
 
 class Hashes(NamedTuple):
@@ -113,9 +112,8 @@ def _near_pairs(pictures: np.ndarray, layouts: np.ndarray) -> np.ndarray:
     for band in range(BANDS if len(pictures) > 1 else 0):
         bits = np.uint64(1) << rng.permutation(64)[:BAND_BITS].astype(np.uint64)
         shuffled = rng.permutation(len(pictures))
-        shuffled = shuffled[
-            np.argsort(np.rint(4 * layouts[shuffled, band % LAYOUT_WAVES]).astype(np.int16), kind="stable")
-        ]
+        steps = np.rint(4 * layouts[shuffled, band % layouts.shape[1]]).astype(np.int16)
+        shuffled = shuffled[np.argsort(steps, kind="stable")]  # so that like layouts are neighbours in a crowd
         keys = pictures[shuffled, band % 2] & np.bitwise_or.reduce(bits)
         by_key = np.argsort(keys, kind="stable")
         found = np.concatenate(list(_near_neighbours(pictures, shuffled[by_key], keys[by_key])))
