@@ -108,6 +108,11 @@ CAUSES = {
     "class-merged": Cause(
         "warning", "two categories have one name, and became one class", "If they differ, rename one of them."
     ),
+    "class-lookalike": Cause(
+        "note",
+        "two classes differ only in letter case, spaces or a full stop",
+        "If they are one, pass --remap OLD=NEW.",
+    ),
     "class-emptied": Cause(
         "warning",
         "the labels have objects of a class, and none of them was kept",

@@ -148,3 +148,10 @@ def test_a_patch_lands_where_it_is_put(patch, left, top):
     canvas = np.zeros((40, 40), bool)
     canvas[10 + top :, 10 + left :][: patch.shape[0], : patch.shape[1]] = patch
     assert np.array_equal(Mask.of_patch(patch, left, top, 6, 7).pixels(), canvas[10:16, 10:17])
+
+
+@pytest.mark.parametrize("degrees", [90, "90"])
+def test_cvats_rotation_turns_the_box(tmp_path, degrees):
+    info, sample = build(tmp_path, {"bbox": [16, 18, 32, 12], "attributes": {"rotation": degrees}}, {})
+    assert np.multiply(sample["boxes_xyxy"][0], [64, 48] * 2) == pytest.approx([26, 8, 38, 40])
+    assert (info["task"], sample["oriented"]) == ("obb", [True, False])

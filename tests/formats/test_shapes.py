@@ -203,3 +203,23 @@ def test_regions_to_ignore_are_left_out_with_a_note(build):
     assert (info["names"][sample["classes"][0]], info["findings"]) == ("car", {"box-ignored": 1})
     info, sample = build({"a.txt": f"DontCare -1 -1 -10 1 1 9 9{' -1' * 7}\nCar 0 0 0 16 12 48 24{' 1' * 7}"})
     assert (info["names"], sample["boxes"], info["findings"]) == (["Car"], [[16, 12, 48, 24]], {"box-ignored": 1})
+
+
+@pytest.mark.parametrize(
+    ("classes", "names", "findings"),
+    [
+        (["10", "2"], ["2", "10"], {}),
+        (["A", "0", "a"], ["0", "A", "a"], {}),
+        (["nut", "Nut."], ["Nut.", "nut"], {"class-lookalike": 1}),
+    ],
+)
+def test_a_csvs_classes_are_names(build, classes, names, findings):
+    rows = "".join(f"a.jpg,{name},1,1,9,9\n" for name in classes)
+    info, sample = build({"boxes.csv": f"filename,class,xmin,ymin,xmax,ymax\n{rows}Total,,3,3,27,27"})
+    assert (info["names"], info["findings"]) == (names, findings)
+    assert [names[each] for each in sample["classes"]] == classes
+
+
+def test_an_empty_labelme_file_is_a_failed_save(build):
+    info, _ = build(labelme(("rectangle", "cat", [[20, 20], [2, 2]])) | {"b.jpg": 1, "b.json": ""})
+    assert info["findings"] == {"label-malformed": 1}

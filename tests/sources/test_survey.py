@@ -291,3 +291,8 @@ def test_every_object_is_in_the_cache_or_a_warning_covers_it(tmp_path, seed):
         classes = [names[each] for each in stored[image]["classes"]] if image in stored else None
         assert classes == [thing.name for thing in dataset[image]] or str(data / path) in warned, json.dumps(label_of)
         assert classes != [] or os.path.basename(path).startswith(("Copy", "of-"))
+
+
+def test_a_val_whose_annotation_file_is_empty_is_a_missing_split(check):
+    files = below("train", in_format("csv")) | below("valid", in_format("csv", 3)) | {"valid/_annotations.csv": ""}
+    assert check(files)["warned"] == {"split-missing": ["valid/images"]}

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from yoloprep.building.emptied import emptied_classes
+from yoloprep.building.classes_seen import class_findings
 from yoloprep.building.job import Job
 from yoloprep.building.rect import IndexedDataset
 from yoloprep.building.reuse.changes import compare_with_previous
@@ -23,8 +23,8 @@ from yoloprep.settings import Settings
 
 def commit_manifest(dataset: IndexedDataset, job: Job) -> None:
     """Also leaves the run's outcome, for whoever started it."""
-    emptied = emptied_classes(part.classes for part in dataset.parts)
-    dataset = dataset.with_findings(emptied, [None] * len(emptied), job)
+    findings = class_findings(part.classes for part in dataset.parts)
+    dataset = dataset.with_findings(findings, [None] * len(findings), job)
     tallies = by_split((part.split, part.tally) for part in dataset.parts)
     reason = reason_to_fail(tallies, dataset.findings, dataset.parts[0].facts, job.settings)
     manifest = _manifest(dataset, tallies, job)

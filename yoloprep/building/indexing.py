@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from yoloprep.building.emptied import ClassesSeen
+from yoloprep.building.classes_seen import ClassesSeen
 from yoloprep.building.fitting import Fitted, FittedLabels, fit_labels
 from yoloprep.building.instances import JudgedLabels
 from yoloprep.building.job import Job

@@ -9,7 +9,7 @@ from yoloprep.findings import CAUSES, Finding, describe
 from yoloprep.support.text import counted, excerpt, printable
 
 HEADINGS = {"error": "Rejected", "warning": "Repaired, or worth a look", "note": "Notes"}
-NOTES_WITH_A_CHOICE = ("label-on-turned-photo",)
+NOTES_WITH_A_CHOICE = ("label-on-turned-photo", "class-lookalike")
 INDENT = " " * 9
 
 

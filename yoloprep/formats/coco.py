@@ -172,8 +172,9 @@ def _instance(name: str, annotation: _Annotation, findings: list[Finding]) -> In
     if annotation.bbox and len(annotation.bbox) == 4:
         x, y, width, height = annotation.bbox
         corners = x, y, x + width, y + height
-        degrees = annotation.attributes.get("rotation") if isinstance(annotation.attributes, dict) else None
-        if isinstance(degrees, int | float) and degrees and not (parts or mask):
+        attributes = annotation.attributes if isinstance(annotation.attributes, dict) else {}
+        degrees = float(attributes.get("rotation") or 0)
+        if degrees and not (parts or mask):
             return box_turned_by(corners, degrees, **about)
         return Instance(*corners, parts=parts, mask=mask, **about)
     if parts and not annotation.bbox:

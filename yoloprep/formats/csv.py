@@ -11,6 +11,7 @@ import msgspec
 
 from yoloprep.formats.interface import Collection, Format, ListedImage, Malformed, one_by_one
 from yoloprep.formats.syntax import are_numbers, number
+from yoloprep.model.facts import DatasetFacts
 from yoloprep.model.image_names import is_image
 from yoloprep.model.instances import Instance
 from yoloprep.model.labels import Labels
@@ -97,12 +98,18 @@ def list_images(text: str) -> Collection:
             )
         cells += [""] * (layout.width + 1 - len(cells))
         x1, y1, x2, y2 = (cells[at] for at in box_at)
-        if is_image(cells[path_at]) or are_numbers([x1]):  # not blank, a remark, or the titles again
+        is_a_box = cells[class_at] and are_numbers([x1])
+        if is_image(cells[path_at]) or is_a_box:  # not blank, a remark, a total, or the titles again
             row = line, cells[class_at], x1, y1, x2, y2, has_sizes, cells[width_at], cells[height_at]
             by_image.setdefault(cells[path_at], []).append(row)
     if "" in by_image:
         raise Malformed(f"line {by_image[''][0][0]} has a box, but no file name")
-    return Collection([ListedImage(path, msgspec.json.encode(rows)) for path, rows in by_image.items()])
+    images = [ListedImage(path, msgspec.json.encode(rows)) for path, rows in by_image.items()]
+    names = {row[1] for rows in by_image.values() for row in rows} - {""}
+    are_digits = all(name.isdecimal() for name in names)  # as text, 10 would be sorted before 2
+    return Collection(
+        images, DatasetFacts(names=sorted(names, key=lambda name: name.zfill(20)) if are_digits else None)
+    )
 
 
 def read_csv(share: str) -> Labels:
@@ -112,8 +119,7 @@ def read_csv(share: str) -> Labels:
         if name or any(cells):  # else the row only says that the image is background
             x1, y1, x2, y2 = (number(str(cell)) for cell in cells)
             corners = (x1, y1, x1 + x2, y1 + y2) if has_sizes else (x1, y1, x2, y2)
-            stated = {"class_id": int(name)} if name.isdecimal() and len(name) < 10 else {"class_name": name}
-            instances.append(Instance.between(corners, line=line, **stated))
+            instances.append(Instance.between(corners, class_name=name, line=line))
     width, height = map(number, rows[0][-2:])
     return Labels(instances, in_pixels=True, stated_width=width, stated_height=height)
 

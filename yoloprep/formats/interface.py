@@ -74,7 +74,11 @@ class Malformed(ValueError):
 
 
 def problem_of(error: Exception) -> str:
-    return f"{error} is missing" if isinstance(error, KeyError) else excerpt(str(error), 200)
+    if isinstance(error, KeyError):
+        return f"{error} is missing"
+    if isinstance(error, TypeError | AttributeError):  # their own words are about Python
+        return "a value is null, or of the wrong kind"
+    return excerpt(str(error), 200)
 
 
 def one_by_one(read: Callable[[str], Labels]) -> Parser:
@@ -84,8 +88,6 @@ def one_by_one(read: Callable[[str], Labels]) -> Parser:
 
 def _labels_of(data: bytes, read: Callable[[str], Labels]) -> Labels:
     text, assumed_encoding = decode(data)
-    if not text.strip():
-        return Labels()
     try:
         labels = read(text)
         for instance in labels.instances:

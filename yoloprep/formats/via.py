@@ -84,12 +84,14 @@ def _draw(drawing: Drawing, name: str, shape: dict[str, Any]) -> None:
             drawing.add_polygon(ellipse(x, y, across, down, float(shape.get("theta", 0))), class_name=name)
         case "point":
             drawing.add_point(Point(name, *numbers("cx cy")))
-        case kind:
+        case "polygon" | "polyline" as kind:
             points = list(zip(map(float, shape["all_points_x"]), map(float, shape["all_points_y"]), strict=True))
             if kind == "polygon" or math.dist(points[0], points[-1]) <= CLOSING_PIXELS:
                 drawing.add_polygon([value for point in points for value in point], class_name=name)
             else:
-                drawing.leave_out(f"an open {kind}", name)
+                drawing.leave_out("an open polyline", name)
+        case other:
+            raise Malformed(f"VIA has no shape called {other}")
 
 
 FORMAT = Format(

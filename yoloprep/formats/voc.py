@@ -18,6 +18,8 @@ def recognises(text: str) -> bool:
 
 def read_voc(text: str) -> Labels:
     """Corners count from 0, as labelImg writes them."""
+    if not text.strip():
+        return Labels()
     root = parse_xml(text)
     if root.tag.rpartition("}")[2].lower() != "annotation":
         raise Malformed(f"<{excerpt(root.tag)}> is not VOC's <annotation>")

@@ -61,6 +61,7 @@ def read_folder(search: Search) -> Dataset:
     dataset = merged([(reading.place, reading.dataset) for reading in chosen])
     if not any(reading.is_listed or reading.is_one_file_for_many for reading in chosen):
         _add_backgrounds(search, dataset, sets)
+    _report_lost_val(search, dataset, images)
     return dataset
 
 
@@ -140,6 +141,16 @@ def _add_backgrounds(search: Search, dataset: Dataset, sets: dict[str, list[Refe
                     dataset.add(split_of_folder(search, folder) or "train", own, folder)
                 elif len(dataset.splits) == 1:  # beside splits, what belongs to none gets a note
                     search.note("folder-unlabelled", folder, f"{counted(len(own), 'image')}, left out")
+
+
+def _report_lost_val(search: Search, dataset: Dataset, images: list[Reference]) -> None:
+    """Its labels may be a file that is empty, or gone."""
+    if "val" not in dataset.splits:
+        used = {each.folder for each in dataset.references()}
+        for folder in sorted({each.folder for each in images if not each.label} - used):
+            if split_of_folder(search, folder) == "val":
+                search.note("split-missing", folder, "no labels were found for its images", split="val")
+                return
 
 
 def _image_sets_reading(search: Search, folder: str) -> Reading:

@@ -1,5 +1,6 @@
-"""Noticing a class that the labels have and the cache does not."""
+"""What only the whole dataset shows of its classes: one that lost every object, and two that look like one."""
 
+import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
@@ -40,10 +41,17 @@ class ClassesSeen(NamedTuple):
         return cls({name: str(paths[row]) for name, row in rows.items()}, kept)
 
 
-def emptied_classes(of_parts: Iterable[ClassesSeen]) -> list[Finding]:
+def class_findings(of_parts: Iterable[ClassesSeen]) -> list[Finding]:
     stated: dict[str, str] = {}
     kept: set[str] = set()
     for part in of_parts:
         stated = part.stated | stated
         kept |= part.kept
-    return [Finding("class-emptied", f"class {name}", file=stated[name]) for name in sorted(stated.keys() - kept)]
+    findings = [Finding("class-emptied", f"class {name}", file=stated[name]) for name in sorted(stated.keys() - kept)]
+    by_look: dict[str, str] = {}
+    for name in sorted(kept):
+        look = " ".join(unicodedata.normalize("NFKC", name).casefold().strip(" .\0").split())
+        first = by_look.setdefault(look, name)
+        if first != name and len(look) > 1:  # a and A may well be two
+            findings.append(Finding("class-lookalike", f"{first!r} and {name!r}", file=stated[name]))
+    return findings
