@@ -172,6 +172,7 @@ def test_screenshots_are_left_out_and_backgrounds_are_kept(check):
     "clutter",
     [
         {"mkdocs.yml": "site_name: Parts\nnav:\n  - Train: train.md\nvalidation:\n  nav:\n    omitted_files: info"},
+        {"tasks.yaml": "train:\n- run: a\n- run: b"},
         {"config.yaml": "train:\n  epochs: 3\n  batch: 8"},
         {
             "cfg/old.data": "classes = 80\ntrain = /gone/trainvalno5k.txt\nnames = coco.names",
@@ -296,3 +297,33 @@ def test_every_object_is_in_the_cache_or_a_warning_covers_it(tmp_path, seed):
 def test_a_val_whose_annotation_file_is_empty_is_a_missing_split(check):
     files = below("train", in_format("csv")) | below("valid", in_format("csv", 3)) | {"valid/_annotations.csv": ""}
     assert check(files)["warned"] == {"split-missing": ["valid/images"]}
+
+
+def test_a_file_of_many_images_counts_against_just_the_backgrounds_that_it_has_objects_for(check):
+    check.has_backgrounds = True
+    dataset = random_dataset(0, 9, fewest=1) | {"p8.jpg": []}
+    files = images_of(dataset) | WRITERS["coco"].write(dataset) | {"data.yaml": "train: images"}
+    files |= WRITERS["yolo"].write({name: things for name, things in dataset.items() if name < "p7"})
+    result = check(files, "data.yaml")
+    assert result["warned"] == {"label-unread": ["annotations/instances_default.json"]}
+    assert (result["splits"]["train"]["rejected"], result["splits"]["train"]["backgrounds"]) == (1, 1)
+
+
+def test_one_label_among_many_captions(check):
+    files = plain_files(40) | {f"text/{number}.txt": "A cat." for number in range(40)} | {"text/17.txt": ROW}
+    del files["labels/17.txt"]
+    assert check(files)["warned"] == {"label-unread": ["text/17.txt"]}
+
+
+def test_kitti_as_it_is_unpacked(check):
+    check.has_backgrounds = True
+    files = below("training", renamed(in_format("kitti"), "images", "image_2")) | {"testing/image_2/p0.jpg": 7}
+    files |= {f"{top}/calib/p0.txt": "P0: " + "7.07e+02 " * 12 for top in ("training", "testing")}
+    result = check(files)
+    assert (result["counts"], result["warned"]) == ({"train": 3, "test": 1}, {})
+    result = check(below("ImageSets", {"train.txt": "p0\np1", "val.txt": "p2", "test.txt": "p0"}))
+    assert (result["counts"], result["warned"]) == ({"train": 2, "val": 1}, {})
+
+
+def test_a_val_list_that_is_not_used_is_named(check):
+    assert check(plain_files(3) | {"val.txt": "images/0.jpg"})["warned"] == {"split-missing": ["val.txt"]}

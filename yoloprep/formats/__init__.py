@@ -17,12 +17,12 @@ NAMES = (
     "yolo",
     "voc",
     "labelme",
+    "csv",
     "box-list",
     "label-studio",
     "via",
     "coco",
     "cvat",
-    "csv",
 )
 ALIASES = {"rolabelimg": "voc", "anylabeling": "labelme", "tensorflow": "csv", "lvis": "coco"}
 

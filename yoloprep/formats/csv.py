@@ -68,7 +68,8 @@ def _layout_of(text: str) -> _Layout | None:
             if {"path", "class", "x1", "y1"} <= columns.keys() and has_far_corner:
                 return _Layout(delimiter, columns, at + 1, len(cells))
         first = next((cells for _, cells in rows if "".join(cells[1:]).strip()), [])
-        if len(first) == len(UNTITLED) and is_image(first[0].strip()) and are_numbers(first[1:5]):
+        is_a_box = len(first) == len(UNTITLED) and is_image(first[0].strip()) and are_numbers(first[1:5])
+        if is_a_box and not are_numbers(first[5:]):  # with a number for its class, it is a box list
             return _Layout(delimiter, UNTITLED, 0, len(UNTITLED))
     return None
 

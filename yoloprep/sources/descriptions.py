@@ -52,7 +52,9 @@ def _the_one(search: Search, paths: list[str], stale: list[DataError]) -> Datase
         try:
             dataset = read_description(attempt, path)
             _refuse_a_stock_file(path, dataset)
-        except TrainNotFound as error:
+        except DataError as error:
+            if not isinstance(error, TrainNotFound) and _is_surely_a_datasets(path):
+                raise
             if path in (f"{search.root}/data.yaml", f"{search.root}/dataset.yaml"):
                 raise  # this is the dataset's own, and its drive may not be mounted
             stale.append(error)
@@ -66,6 +68,12 @@ def _the_one(search: Search, paths: list[str], stale: list[DataError]) -> Datase
     _, dataset, attempt = working[0]
     search.accept(attempt)
     return dataset
+
+
+def _is_surely_a_datasets(path: str) -> bool:
+    """A program's settings can have a `train` too."""
+    has_classes = re.search(r"^\W*(names|nc)\b", glimpse(path), re.MULTILINE)
+    return bool(has_classes) or path.lower().endswith((".data", *USUAL_NAMES))
 
 
 def _refuse_a_stock_file(path: str, dataset: Dataset) -> None:

@@ -7,6 +7,8 @@ from yoloprep.sources.folders import read_image_folder
 from yoloprep.sources.layout import is_images_folder, split_named
 from yoloprep.sources.search import Search, read_lines
 
+KITTI_IMAGES = "/training/image_2"
+
 
 def split_lists(search: Search, folder: str) -> dict[str, str]:
     """The split of each list of this dataset's folder. Empty if it has none, or no folder of images."""
@@ -17,6 +19,8 @@ def split_lists(search: Search, folder: str) -> dict[str, str]:
         names = [name for name in search.tree.listing(sets).visible_files if name.endswith(".txt")]
         if "train.txt" in names and "trainval.txt" in names:
             names.remove("trainval.txt")
+        if str(_images_of(search, folder)).endswith(KITTI_IMAGES):
+            names = [name for name in names if name != "test.txt"]  # its numbers are those of other images
         lists = {f"{sets}/{name}": split for name in names if (split := split_named(name[:-4]))}
         if lists:
             return lists
@@ -26,7 +30,9 @@ def split_lists(search: Search, folder: str) -> dict[str, str]:
 def _images_of(search: Search, folder: str) -> str | None:
     names = list(filter(is_images_folder, search.tree.listing(folder).visible_folders))
     names.sort(key=lambda name: name != "JPEGImages")
-    return f"{folder}/{names[0]}" if names else None
+    if names:
+        return f"{folder}/{names[0]}"
+    return folder + KITTI_IMAGES if search.tree.is_folder(folder + KITTI_IMAGES) else None
 
 
 def read_image_sets(search: Search, folder: str) -> Dataset:

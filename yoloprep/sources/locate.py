@@ -84,11 +84,12 @@ def locate_images(search: Search, written_paths: Sequence[str], bases: Sequence[
             lost.setdefault(folder, []).append(len(references))
         references.append(Reference(written if place is None else f"{place.rstrip('/')}/{name}"))
 
-    tails = _Tails(search.paths_ending("") if lost else [])
+    if lost and search.root not in search.tails:
+        search.tails[search.root] = _Tails(search.paths_ending(""))
     for folder, indices in lost.items():
         for place in folders[folder]:
             search.tree.refuse_dead_link(place)
-        matches = [tails.longest(written_paths[index]) for index in indices]
+        matches = [search.tails[search.root].longest(written_paths[index]) for index in indices]
         # An image that matches worse than the others of its folder is missing: what it matches is another image.
         needed = max(1, *(length for length, _ in matches))
         homes = {place for place in folders[folder] if any(map(is_image, search.tree.listing(place).files))}

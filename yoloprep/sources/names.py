@@ -59,9 +59,8 @@ def merged(parts: list[tuple[str, Dataset]]) -> Dataset:
 
 
 def _merged_names(parts: list[tuple[str, Dataset]]) -> tuple[str | None, list[str] | None]:
-    """Labels that go by number need their sources to agree on the names. Others add theirs in train's order."""
-    train_first = sorted(parts, key=lambda part: "train" not in part[1].splits)
-    named = [(dataset.names_from or source, dataset) for source, dataset in train_first if dataset.names]
+    """Labels that go by number need their sources to agree on the names. Others add theirs."""
+    named = [(dataset.names_from or source, dataset) for source, dataset in parts if dataset.names]
     by_number = [(place, dataset.names or []) for place, dataset in named if dataset.goes_by_number()]
     names_from, names = agreed_names(by_number)
     if not named or (not by_number and any(dataset.goes_by_number() for _, dataset in parts)):

@@ -54,24 +54,21 @@ def choose(readings: list[Reading]) -> list[Reading]:
     """The best, and those that add other images to it. Of equals, the earlier is better."""
     ranked = sorted(readings, key=_rank, reverse=True)
     chosen = ranked[:1]
-    by_path: dict[str, Reading] = {}
-    by_likeness: dict[Likeness, Reading] = {}
-    known = 0  # how many of the chosen are in those two
+    by_path = {path: each for each in chosen for path in each.paths} if len(ranked) > 1 else {}
+    by_likeness: dict[Likeness, Reading] = {}  # filled only when it is needed, since that takes every file's size
     for reading in ranked[1:]:
-        for each in chosen[known:]:
-            by_path |= dict.fromkeys(each.paths, each)
-        same_files = next((by_path[path] for path in sorted(reading.paths & by_path.keys())), None)
-        if same_files:
-            _refuse_two_labellings(same_files, reading)
+        shared = reading.paths & by_path.keys()
+        if shared:
+            _refuse_two_labellings(by_path[min(shared)], reading)
             continue
         if (chosen[0].has_splits or chosen[0].is_listed) and not (reading.named_splits or reading.is_listed):
             continue  # it may hold the validation images again, under other names
-        for each in chosen[known:]:
-            by_likeness |= dict.fromkeys(each.likenesses, each)
-        known = len(chosen)
+        by_likeness = by_likeness or dict.fromkeys(chosen[0].likenesses, chosen[0])
         original = _original_of(reading, by_likeness)
         if original is None:
             chosen.append(reading)
+            by_path |= dict.fromkeys(reading.paths, reading)
+            by_likeness |= dict.fromkeys(reading.likenesses, reading)
         elif original.has_splits and reading.has_splits:
             raise _question(original, reading, "hold copies of the same images, and each has its own splits")
     return chosen

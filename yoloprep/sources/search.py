@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from yoloprep.findings import Finding
 from yoloprep.formats.image_lists import MAX_LIST_BYTES
@@ -11,8 +11,6 @@ from yoloprep.storage import files
 from yoloprep.storage.encoding import decode_text
 from yoloprep.storage.tree import FileTree
 from yoloprep.support.text import path_text, stripped_lines
-
-CACHE_MARK = "yoloprep.lock"  # a cache may lie inside its dataset, and names its images
 
 
 class LabelFiles(NamedTuple):
@@ -32,6 +30,7 @@ class Search:
     walked: dict[str, list[str]] | None = None  # `contents`, once they were needed
     label_files: dict[str, list[LabelFiles]] = field(default_factory=dict)  # by folder of images, the best first
     label_folders: dict[str, set[str]] = field(default_factory=dict)  # the folders of images that each one serves
+    tails: dict[str, Any] = field(default_factory=dict)  # by root, for `locate`
 
     @property
     def contents(self) -> dict[str, list[str]]:
@@ -40,11 +39,16 @@ class Search:
             self.walked = {}
             caches: tuple[str, ...] = ()
             for folder, names in self.tree.walk(self.root):
-                if CACHE_MARK in self.tree.listing(folder).files:
+                if self.is_cache(folder):
                     caches += (f"{folder}/",)
                 if not f"{folder}/".startswith(caches):
                     self.walked[folder] = names
         return self.walked
+
+    def is_cache(self, folder: str) -> bool:
+        """One may lie inside its dataset, and it names the images."""
+        listing = self.tree.listing(folder)
+        return "manifest.json" in listing.files and {"index", "versions"} <= listing.folders
 
     def paths_ending(self, *suffixes: str) -> list[str]:
         return [
