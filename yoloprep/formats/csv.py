@@ -31,6 +31,7 @@ TITLES = {
     "height": "imageheight imgheight height",
 }
 UNTITLED = {"path": 0, "x1": 1, "y1": 2, "x2": 3, "y2": 4, "class": 5}
+MAX_BYTES = 2**29  # about ten million rows, which take a kilobyte of memory each
 ROWS_ABOVE_THE_TITLES = 20
 _Row = tuple[int, str, str, str, str, str, bool, str, str]  # line, class, box, whether that ends in sizes, image size
 _decode_rows = msgspec.json.Decoder(list[_Row]).decode
@@ -134,4 +135,5 @@ FORMAT = Format(
     expects="Each row needs a class, and four numbers in pixels under xmin, ymin, xmax and ymax.",
     list_images=list_images,
     shares_are_lines=True,
+    max_bytes=MAX_BYTES,
 )

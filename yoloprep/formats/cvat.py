@@ -9,7 +9,7 @@ from lxml import etree
 
 from yoloprep.formats.drawing import Drawing, Point, box_turned_by, ellipse, masked
 from yoloprep.formats.interface import Collection, Format, ListedImage, Malformed, one_by_one
-from yoloprep.formats.syntax import number, parse_xml
+from yoloprep.formats.syntax import number, parse_xml, xml_elements
 from yoloprep.geometry.masks import Mask, require_drawable
 from yoloprep.model.facts import DatasetFacts
 from yoloprep.model.instances import Instance
@@ -23,19 +23,27 @@ def recognises(text: str) -> bool:
 
 
 def list_images(text: str) -> Collection:
-    root = parse_xml(text)
-    if root.find("track") is not None:
-        raise Malformed("it holds a video's tracks. Export it from CVAT as CVAT for images")
-    images = [
-        ListedImage(image.attrib["name"], _share_of(image), split=image.get("subset"))
-        for image in root.iterfind("image")
-    ]
-    labels = [(label.findtext("name", "").strip(), label) for label in root.iterfind("meta/*/labels/label")]
-    points = [name for name, label in labels if label.findtext("parent")]
-    classes = [
-        name for name, label in labels if not label.findtext("parent") and label.findtext("type") not in _NOT_OBJECTS
-    ]
-    return Collection(images, DatasetFacts(names=classes or None, keypoint_names=list(dict.fromkeys(points)) or None))
+    collection = Collection([])
+    for element in xml_elements(text, ("meta", "image", "track")):
+        if element.tag == "track":
+            raise Malformed("it holds a video's tracks. Export it from CVAT as CVAT for images")
+        if element.tag == "meta":
+            collection.facts = _facts(element)
+        else:
+            collection.images.append(ListedImage(element.attrib["name"], _share_of(element), element.get("subset")))
+    return collection
+
+
+def _facts(meta: Any) -> DatasetFacts:
+    classes = []
+    points = []
+    for label in meta.iterfind("*/labels/label"):
+        name = label.findtext("name", "").strip()
+        if label.findtext("parent"):
+            points.append(name)
+        elif label.findtext("type") not in _NOT_OBJECTS:
+            classes.append(name)
+    return DatasetFacts(names=classes or None, keypoint_names=list(dict.fromkeys(points)) or None)
 
 
 def _share_of(image: Any) -> bytes:

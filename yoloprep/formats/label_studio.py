@@ -29,7 +29,8 @@ def recognises(text: str) -> bool:
 
 def list_images(text: str) -> Collection:
     collection = Collection([])
-    for task in parse_json(text, list[Json]):
+    for unparsed in parse_json(text, list[msgspec.Raw]):
+        task = parse_json(unparsed, Json)
         path = _path_of(task.get("data", task))
         results = _results_of(task, path, collection.findings)
         if results is None:

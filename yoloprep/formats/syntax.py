@@ -1,5 +1,7 @@
 """XML, JSON, numbers and rows of words, for the formats that are written in them."""
 
+import contextlib
+import io
 import math
 import re
 from collections.abc import Iterator
@@ -15,14 +17,32 @@ Shape = TypeVar("Shape")
 _NOT_FINITE = re.compile(r"(?<=[\[,:\s])(NaN|-?Infinity)(?=\s*[\],}])")
 _WORD = re.compile(r'"([^"]*)"|([^\s;"]+)')
 _WORD_BETWEEN_COMMAS = re.compile(r'"([^"]*)"|([^\s;,"]+)')
+# libxml2 refuses deep nesting by itself, and with these settings it expands and fetches nothing.
+_SAFELY: dict[str, Any] = {"encoding": "utf-8", "resolve_entities": False, "no_network": True, "remove_comments": True}
 _STRAY = "\ufeff\x1a \t\r\n"
 
 
 def parse_xml(text: str) -> Any:
-    # libxml2 refuses deep nesting by itself, and with these settings it expands and fetches nothing.
-    parser = etree.XMLParser(encoding="utf-8", resolve_entities=False, no_network=True, remove_comments=True)
+    with _as_malformed():
+        return etree.fromstring(_xml_bytes(text), etree.XMLParser(**_SAFELY))
+
+
+def xml_elements(text: str, tags: tuple[str, ...]) -> Iterator[Any]:
+    """One at a time, each emptied after its turn: a whole tree takes 15 times the memory of its text."""
+    with _as_malformed():
+        for _, element in etree.iterparse(io.BytesIO(_xml_bytes(text)), tag=tags, **_SAFELY):
+            yield element
+            element.clear()
+
+
+def _xml_bytes(text: str) -> bytes:
+    return text.strip(_STRAY).encode(errors="replace")
+
+
+@contextlib.contextmanager
+def _as_malformed() -> Iterator[None]:
     try:
-        return etree.fromstring(text.strip(_STRAY).encode(errors="replace"), parser)
+        yield
     except etree.XMLSyntaxError as error:
         raise Malformed(f"not XML: {excerpt(str(error.msg))}", error.lineno or None) from None
 

@@ -1,7 +1,7 @@
 """Finding images that are the same file, or the same picture.
 
-A picture's hash does not see small objects, so all the frames of a fixed camera have nearly the same one. Twins must
-also have their small objects in the same places.
+A picture's hash does not see small objects, so all the frames of a fixed camera have nearly the same one. Among more
+than two look-alikes, twins must also have their small objects in the same places. Just two are one picture, labelled twice.
 """
 
 from collections.abc import Iterator
@@ -97,7 +97,10 @@ def find_twins(hashes: Hashes) -> Twins:
     keys = both.view(f"S{4 * both.shape[1]}").ravel()
     same_picture = np.where(textured, _first_equal(keys), same_file)
     distinct = np.flatnonzero(textured & (same_picture == np.arange(len(keys))))
-    return Twins(same_file, same_picture, distinct[_near_pairs(hashes.pictures[distinct], layouts[distinct])])
+    pairs = distinct[_near_pairs(hashes.pictures[distinct], layouts[distinct])]
+    are_alike = np.square(layouts[pairs[:, 0]] - layouts[pairs[:, 1]]).sum(axis=1) <= NEAR_LAYOUT
+    have_no_others = (np.bincount(pairs.ravel(), minlength=len(keys))[pairs] == 1).all(axis=1)
+    return Twins(same_file, same_picture, pairs[are_alike | have_no_others])
 
 
 def _first_equal(keys: np.ndarray) -> np.ndarray:
@@ -116,9 +119,8 @@ def _near_pairs(pictures: np.ndarray, layouts: np.ndarray) -> np.ndarray:
         shuffled = shuffled[np.argsort(steps, kind="stable")]  # so that like layouts are neighbours in a crowd
         keys = pictures[shuffled, band % 2] & np.bitwise_or.reduce(bits)
         by_key = np.argsort(keys, kind="stable")
-        found = np.concatenate(list(_near_neighbours(pictures, shuffled[by_key], keys[by_key])))
-        distances = np.square(layouts[found[:, 0]] - layouts[found[:, 1]]).sum(axis=1)
-        pairs = _distinct_rows(np.sort(np.concatenate([pairs, found[distances <= NEAR_LAYOUT]]), axis=1))
+        found = _near_neighbours(pictures, shuffled[by_key], keys[by_key])
+        pairs = _distinct_rows(np.sort(np.concatenate([pairs, *found]), axis=1))
     return pairs
 
 
