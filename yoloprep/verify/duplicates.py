@@ -1,7 +1,7 @@
 """Finding images that are the same file, or the same picture.
 
 A picture's hash does not see small objects, so all the frames of a fixed camera have nearly the same one. Among more
-than two look-alikes, twins must also have their small objects in the same places. Just two are one picture, labelled twice.
+than two look-alikes, twins must also have their small objects in the same places. Just two are one picture.
 """
 
 from collections.abc import Iterator
