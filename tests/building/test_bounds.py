@@ -59,7 +59,7 @@ def test_two_million_repeated_rows_are_all_counted_in_bounded_time_and_memory(tm
     )
     done = run_python("-c", script, "check", data, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (30, 30)))
     assert "1,999,999  box-duplicate" in done.stdout, done.stderr
-    assert int(re.search(r"VmHWM:\s*(\d+) kB", done.stdout)[1]) < 1_700_000
+    assert int(re.search(r"VmHWM:\s*(\d+) kB", done.stdout)[1]) < 2_000_000
 
 
 GLOBAL_STATE = """

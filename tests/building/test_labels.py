@@ -97,7 +97,13 @@ def test_boxes_in_the_lost_part_of_a_jpeg_are_clipped_or_dropped(build):
     data = encoded(Image.fromarray(np.random.default_rng(0).integers(0, 256, (128, 64, 3), np.uint8)), exif=exif)
     (sample,) = build(one("0 0.1 0.5 0.1 0.5\n1 0.25 0.5 0.5 0.5\n2 0.75 0.5 0.25 0.5", data[: int(0.83 * len(data))]))
     assert (sample["classes"], sample["boxes_xyxy"]) == ([1, 2], [[0.25, 0.25, 0.5, 0.75], [0.625, 0.25, 0.875, 0.75]])
-    assert [finding[0] for finding in build.findings] == ["image-truncated", "box-outside", "box-clipped"]
+    assert [finding[0] for finding in build.findings] == [
+        "image-truncated",
+        "label-on-turned-photo",
+        "box-outside",
+        "box-clipped",
+        "class-emptied",
+    ]
 
 
 def test_a_stated_size_says_whether_boxes_turn_scale_or_cannot_be_trusted(build):
@@ -113,7 +119,12 @@ def test_a_stated_size_says_whether_boxes_turn_scale_or_cannot_be_trusted(build)
     ]
     samples = build({f"{n}.jpg": turned for n in range(5)} | {f"{n}.xml": label for n, label in enumerate(labels)})
     assert [sample["boxes_xyxy"] for sample in samples] == [[[0.5, 0, 1, 0.25]]] * 4
-    assert [finding[0] for finding in build.findings[:3]] == ["label-rotated", "label-rescaled", "label-size-mismatch"]
+    assert [finding[0] for finding in build.findings[:4]] == [
+        "label-rotated",
+        "label-rescaled",
+        "label-on-turned-photo",
+        "label-size-mismatch",
+    ]
 
 
 def test_coco_polygons_turn_with_their_image(build):

@@ -27,7 +27,7 @@ def test_build_then_info_leave_a_read_only_source_as_it_was(tmp_path):
     assert built.returncode == 0 and snapshot(data) == before
     assert re.fullmatch(r"Decoding 4 images into about 36.9 kB \(.* free\)\.\n", built.stderr)
     assert re.search(r"train +3 +3 +0 +1\n", built.stdout)
-    assert re.search(r"1  image-unreadable: .*\n.*images/1.jpg: the file is empty\n +Replace", built.stdout)
+    assert re.search(r"1  image-unreadable: .*\n.*images/1.jpg: the file is empty\n +Copy", built.stdout)
     info = json.loads(run_cli("info", tmp_path / "cache", "--json").stdout)
     assert info["findings"] == {"box-duplicate": 1, "image-unreadable": 1} and info["names"] == ["class0"]
 
@@ -112,8 +112,9 @@ def test_runaway_images_and_labels_are_refused_under_caps_on_memory_and_time(tmp
     write(tmp_path, {f"train/{n}.jpg": huge if n else 0 for n in range(2)} | {"train/0.txt": "", "train/1.txt": ROW})
     write(tmp_path, {f"val/{n}.jpg": n for n in range(2)} | {f"val/{n}.xml": text for n, text in enumerate(xml)})
     os.truncate(tmp_path / "train/0.txt", 50 * 2**30)
-    write(tmp_path, {"data.yaml": "train: train\nval: val"})
+    write(tmp_path, {"data.yaml": "train: train\nval: val\nnames: [a]"})
     assert json.loads(check_under_caps(tmp_path).stdout)["findings"] == {
+        "class-emptied": 1,
         "image-too-large": 1,
         "label-malformed": 2,
         "label-too-large": 1,

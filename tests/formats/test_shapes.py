@@ -223,3 +223,15 @@ def test_a_csvs_classes_are_names(build, classes, names, findings):
 def test_an_empty_labelme_file_is_a_failed_save(build):
     info, _ = build(labelme(("rectangle", "cat", [[20, 20], [2, 2]])) | {"b.jpg": 1, "b.json": ""})
     assert info["findings"] == {"label-malformed": 1}
+
+
+def test_roboflows_polygon_in_voc(build):
+    box = "<bndbox><xmin>16</xmin><xmax>48</xmax><ymin>12</ymin><ymax>24</ymax></bndbox>"
+    polygon = "<polygon><x1>16</x1><y1>12</y1><x2>48</x2><y2>12</y2><x3>32</x3><y3>24</y3></polygon>"
+    info, sample = build({"a.xml": f"<annotation><object><name>cat</name>{box}{polygon}</object></annotation>"})
+    assert (info["task"], sample["polygons"]) == ("segment", [[0.25, 0.25, 0.75, 0.25, 0.5, 0.5]])
+
+
+def test_points_that_have_only_their_order_are_one_object(build):
+    _, sample = build(cvat('<points label="cat" points="30,20;10,8"/>'))
+    assert (sample["boxes"], keypoints_of(sample)) == ([[10, 8, 30, 20]], [[30, 20, 2], [10, 8, 2]])

@@ -327,3 +327,18 @@ def test_kitti_as_it_is_unpacked(check):
 
 def test_a_val_list_that_is_not_used_is_named(check):
     assert check(plain_files(3) | {"val.txt": "images/0.jpg"})["warned"] == {"split-missing": ["val.txt"]}
+
+
+def test_label_studios_coco_export_is_no_models_result(check):
+    assert check(renamed(in_format("coco"), ".*json", "result.json"), strict=True)["counts"] == {"train": 3}
+
+
+def test_split_folders_beside_a_folder_of_labels(check):
+    assert check(renamed(TWO_SPLITS, "^images/", ""), strict=True)["counts"] == {"train": 3, "val": 2}
+
+
+def test_a_question_names_places_that_work_as_sources(check):
+    export = below("train", in_format("csv")) | below("valid", in_format("csv", 3))
+    with pytest.raises(yoloprep.YoloprepError, match=r"/v1 \(CSV\) and .*/v2 \(CSV\)"):
+        check(below("v1", export) | below("v2", export))
+    assert check({}, "v2")["counts"] == {"train": 3, "val": 3}

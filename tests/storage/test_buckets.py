@@ -83,7 +83,8 @@ def test_an_unchanged_bucket_costs_no_request_per_file(s3, monkeypatch):
     yoloprep.build("s3://bin/data", "s3://bin/cache", img_size=16)
     s3.requests.clear()
     assert yoloprep.build("s3://bin/data", "s3://bin/cache", img_size=16)["changes"]["reused"] == 1100
-    assert not [key for _, key in s3.requests if key.startswith("bin/data/")] and len(s3.requests) < 120
+    assert len({key for _, key in s3.requests if key.startswith("bin/data/")}) == 1  # a label shows the folder's format
+    assert len(s3.requests) < 120
     assert not [
         path for path in s3.bucket.glob("cache/**/*") if path.is_file() and b"dummy-secret" in path.read_bytes()
     ]

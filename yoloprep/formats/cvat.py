@@ -83,8 +83,7 @@ def _draw(drawing: Drawing, shape: Any, width: float, height: float) -> None:
         case "points" if len(_outline(shape)) == 2:
             drawing.add_point(_point(shape), group)
         case "points":
-            pairs = np.reshape(_outline(shape), (-1, 2)).tolist()
-            drawing.add_skeleton([Point(str(at), x, y) for at, (x, y) in enumerate(pairs, 1)], **about)
+            drawing.add_numbered_points(_outline(shape), **about)
         case other:
             drawing.leave_out(f"a {other}", name)
 

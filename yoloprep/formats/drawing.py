@@ -56,6 +56,11 @@ class Drawing:
         else:
             self.leave_out("a skeleton with no points", **about)
 
+    def add_numbered_points(self, outline: Sequence[float], **about: Any) -> None:
+        """An object of points that have only their order."""
+        pairs = zip(outline[::2], outline[1::2], strict=True)
+        self.add_skeleton([Point(str(number), x, y) for number, (x, y) in enumerate(pairs, 1)], **about)
+
     def add_point(self, point: Point, group: Group = None) -> None:
         """A keypoint of its group's object, or else of the one object that holds it."""
         self._loose_points.append((point, group))

@@ -63,6 +63,8 @@ def _draw(drawing: Drawing, shape: _Shape, document: _Document) -> None:
             drawing.add(masked(_mask(shape, document), **about), group)
         case "point":
             drawing.add_point(Point(name, *shape.points[0]), group)
+        case "points":
+            drawing.add_numbered_points(outline, **about)
         case other:
             drawing.leave_out(f"a {other}", name)
 

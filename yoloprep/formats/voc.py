@@ -11,6 +11,8 @@ from yoloprep.model.instances import Instance
 from yoloprep.model.labels import Labels
 from yoloprep.support.text import excerpt
 
+_COORDINATE = re.compile(r"(^|\})[xy]\d+$")
+
 
 def recognises(text: str) -> bool:
     return bool(re.search(r"<(\w+:)?annotation[\s>/]", text, re.IGNORECASE))
@@ -32,9 +34,16 @@ def read_voc(text: str) -> Labels:
         elif element.find("{*}robndbox") is not None:
             instances.append(turned_box(*_numbers(element, "robndbox", "cx cy w h angle"), **about))
         else:
-            instances.append(Instance.between(_numbers(element, "bndbox", "xmin ymin xmax ymax"), **about))
+            corners = _numbers(element, "bndbox", "xmin ymin xmax ymax")
+            instances.append(Instance.between(corners, parts=_polygon(element), **about))
     width, height = _numbers(root, "size", "width height")
     return Labels(instances, findings, in_pixels=True, stated_width=width, stated_height=height)
+
+
+def _polygon(element: Any) -> list[list[float]]:
+    """Roboflow and RectLabel add one, as <x1>, <y1>, <x2> and so on."""
+    values = [number(each.text) for each in element.iterfind("{*}polygon/*") if _COORDINATE.search(each.tag)]
+    return [values] if len(values) >= 6 and len(values) % 2 == 0 else []
 
 
 def _text(element: Any, path: str) -> str:

@@ -145,7 +145,7 @@ class _Accounts:
         shared = {image: len(os.path.commonpath([path, image])) for image in self._seen.stems[stem].values()}
         closest = max(shared.values())
         owners = its_own or [image for image in shared if shared[image] == closest]
-        if not self._seen.images.issuperset(owners) or MODEL_OUTPUT.search(path, closest):
+        if not self._seen.images.issuperset(owners) or MODEL_OUTPUT.search(os.path.dirname(path), closest):
             return False
         self.unread |= dict.fromkeys(needy.intersection(owners), path)
         return not needy.isdisjoint(owners)

@@ -28,7 +28,9 @@ def _refuse_dead_links(search: Search, top: str) -> None:
 
 def _watch_label_folders(search: Search, top: str) -> None:
     """A whole folder of images can be missing, and then its labels are orphans too."""
+    if search.settings.labels:
+        return
     for images in (top, *(os.path.join(top, name) for name in search.tree.listing(top).folders & {"images"})):
-        for labels in usual_label_folders(search, images)[:-1]:
+        for labels in set(usual_label_folders(search, images)) - {images}:
             for folder, _ in search.tree.walk(labels):
                 search.label_folders.setdefault(folder, set()).add(images + folder[len(labels) :])

@@ -10,11 +10,11 @@ from yoloprep.formats import every_format, format_named
 from yoloprep.formats.interface import Format
 from yoloprep.model.image_names import is_image
 from yoloprep.sources.dataset import Reference
-from yoloprep.sources.layout import images_folder_of, is_images_folder
+from yoloprep.sources.layout import images_folder_of, is_images_folder, split_named
 from yoloprep.sources.locate import fold
 from yoloprep.sources.recognising import format_of_most, witnesses
 from yoloprep.sources.search import LabelFiles, Search
-from yoloprep.storage.files import is_remote
+from yoloprep.storage.files import is_remote, overlapped
 
 # By suffix, the best first. Each has the format that its files are taken for when none of them says.
 DEFAULT_FORMATS = {".txt": "yolo", ".xml": "voc", ".json": "labelme"}
@@ -23,12 +23,13 @@ MODEL_OUTPUT = re.compile(r"(?<![a-z])(pred(ict(ion)?)?s?|results?|outputs?|infe
 
 
 def pair(search: Search, images: list[Reference]) -> list[Reference]:
-    best: dict[str, dict[str, tuple[str, str]]] = {}
+    folders = list(dict.fromkeys(reference.image.rpartition("/")[0] for reference in images))
+    for folder in folders[:1]:  # this lists what they have in common, which would otherwise be listed by every thread
+        label_files_for(search, folder or "/")
+    best = dict(zip(folders, overlapped(lambda folder: _best_labels(search, folder or "/"), folders), strict=True))
     paired = []
     for reference in images:
         folder, _, name = reference.image.rpartition("/")
-        if folder not in best:
-            best[folder] = _best_labels(search, folder or "/")
         label, label_format = best[folder].get(name, (None, None))
         paired.append(Reference(reference.image, label, label_format, *reference[3:]))
     return paired
@@ -73,7 +74,7 @@ def _groups_in(
             by_name = _named_after(search, folder, suffix, names)
             if not by_name:
                 continue
-            seen = witnesses(list(by_name.values()))
+            seen = witnesses(list(by_name.values()), expected=_assumed(folder, suffix, wanted))
             found = format_of_most(seen)
             if found or (are_usual and not seen):
                 recognised.append(LabelFiles((found or _assumed(folder, suffix, wanted)).name, by_name))
@@ -120,7 +121,9 @@ def usual_label_folders(search: Search, image_folder: str) -> list[str]:
         return [_below_given_folder(search, image_folder)]
     anchor = images_folder_of(image_folder)
     if anchor is None:
-        return [image_folder]
+        parent, name = os.path.split(image_folder)
+        of_its_split = [f"{parent}/labels/{name}"] if split_named(name) and search.holds(parent) else []
+        return [image_folder, *_present(search, of_its_split)]
     parent = os.path.dirname(anchor)
     beside = search.tree.listing(parent)
     names = [name for name in sorted(beside.folders | beside.dead_links) if fold(name) in _usual_folder_names()]

@@ -40,8 +40,11 @@ def format_of(path: str, text: str, of_many_images: bool) -> Format | None:
     return next((each for each in fitting if path.lower().endswith(each.suffixes) and each.recognises(text)), None)
 
 
-def witnesses(paths: Sequence[str]) -> list[tuple[str, str]]:
-    """A few of the files that are not blank, from all over the list, each with the start of its text."""
+def witnesses(paths: Sequence[str], expected: Format | None = None) -> list[tuple[str, str]]:
+    """A few of the files that are not blank, from all over the list, each with the start of its text.
+
+    One is enough if it is as expected.
+    """
     step = max(len(paths) // WITNESSES, 1)
     order = [*paths[::step][:WITNESSES], *paths[:: max(len(paths) // MOST_GLIMPSES, 1)]]
     found = []
@@ -49,7 +52,7 @@ def witnesses(paths: Sequence[str]) -> list[tuple[str, str]]:
         text = glimpse(path)
         if text.strip():
             found.append((path, text))
-        if len(found) == WITNESSES:
+        if len(found) == WITNESSES or (expected and len(found) == 1 and format_of_most(found) is expected):
             break
     return found
 

@@ -148,7 +148,7 @@ def _report_lost_val(search: Search, dataset: Dataset, images: list[Reference]) 
     if "val" not in dataset.splits:
         used = {each.folder for each in dataset.references()}
         for folder in sorted({each.folder for each in images if not each.label} - used):
-            if split_of_folder(search, folder) == "val":
+            if split_of_folder(search, folder) == "val" and not MODEL_OUTPUT.search(folder, len(search.root)):
                 search.note("split-missing", folder, "no labels were found for its images", split="val")
                 return
 
@@ -164,7 +164,7 @@ def _loose_files(search: Search) -> tuple[list[str], dict[str, Format]]:
     paired = {path for groups in search.label_files.values() for group in groups for path in group.by_name.values()}
     kinds: dict[tuple[str, str], list[str]] = {}
     for path in search.paths_ending(*TEXT_SUFFIXES):
-        if path not in paired and not MODEL_OUTPUT.search(path, len(search.root)):
+        if path not in paired:
             kinds.setdefault((os.path.dirname(path), path.rpartition(".")[2]), []).append(path)
     lists = []
     collections = {}
@@ -222,4 +222,6 @@ def _files_reading(search: Search, paths: list[str], label_format: Format | None
         dataset.hold_out_val()
     named = set(dataset.splits) if any(splits.values()) or len(dataset.splits) > 1 else set()
     is_listed = label_format is None or label_format.name == "box-list"
-    return Reading(paths[0], dataset, attempt, named, is_listed, is_one_file_for_many=label_format is not None)
+    folders = {os.path.dirname(path) for path in paths}
+    place = paths[0] if len(folders) == 1 else set_of(search, min(folders)).rstrip("/")
+    return Reading(place, dataset, attempt, named, is_listed, is_one_file_for_many=label_format is not None)

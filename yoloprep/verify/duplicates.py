@@ -21,6 +21,7 @@ BAND_BITS = 22
 NEIGHBOURS = 8  # that each hash is compared with in a band, so that no crowd of look-alikes takes quadratic time
 
 SMALL_AREAS = 0.04, 0.1  # an object counts in full up to the first share of its image, and not at all from the second
+FIXED_CAMERA_SHARE = 0.1  # of images in series of look-alikes, past which a lone pair is taken for a short series
 NEAR_LAYOUT = 1.0  # a squared distance. An object that is gone adds 4 to it, and one that is elsewhere about 8.
 # For each wave: its radians across the image and down it, and for each class.
 WAVES = np.array([(17, 0, 2.4), (0, 19, 3.8), (29, 23, 1.5), (-23, 31, 4.7)])
@@ -100,7 +101,9 @@ def find_twins(hashes: Hashes) -> Twins:
     pairs = distinct[_near_pairs(hashes.pictures[distinct], layouts[distinct])]
     are_alike = np.square(layouts[pairs[:, 0]] - layouts[pairs[:, 1]]).sum(axis=1) <= NEAR_LAYOUT
     have_no_others = (np.bincount(pairs.ravel(), minlength=len(keys))[pairs] == 1).all(axis=1)
-    return Twins(same_file, same_picture, pairs[are_alike | have_no_others])
+    in_a_series = np.unique(pairs[~are_alike & ~have_no_others])
+    is_fixed_camera = len(in_a_series) > FIXED_CAMERA_SHARE * len(keys)
+    return Twins(same_file, same_picture, pairs[are_alike | (have_no_others & ~np.bool_(is_fixed_camera))])
 
 
 def _first_equal(keys: np.ndarray) -> np.ndarray:
