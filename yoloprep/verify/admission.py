@@ -12,6 +12,7 @@ BYTES_PER_PIXEL = 12  # the pixels, a turned or converted copy, and a decoder's 
 MIN_BUDGET = 2**31
 BUDGET_PER_CORE = 2**28  # so that every core can have a 20 MP photo
 SHARE_OF_MEMORY = 0.25
+WORTH_ADMITTING = 2**20  # for less, waiting in line would cost a tenth of the decoding
 
 
 class _Budget:

@@ -14,7 +14,7 @@ from yoloprep.findings import Finding
 from yoloprep.geometry.orientation import UPRIGHT
 from yoloprep.settings import Settings
 from yoloprep.support.text import excerpt
-from yoloprep.verify.admission import BYTES_PER_PIXEL, admitted
+from yoloprep.verify.admission import BYTES_PER_PIXEL, WORTH_ADMITTING, admitted
 from yoloprep.verify.extra_formats import DECODERS, SizeCheck, extra_format_of
 from yoloprep.verify.jpeg import decode_jpeg
 from yoloprep.verify.jpeg_markers import exif_block
@@ -48,7 +48,9 @@ def decoding(data: bytes, settings: Settings) -> Iterator[Decoded]:
                 raise Rejected("image-too-large", f"{width}x{height}")
             if min(width, height) < MIN_SIDE:
                 raise Rejected("image-too-small", f"{width}x{height}")
-            stack.enter_context(admitted(BYTES_PER_PIXEL * width * height))
+            memory_bytes = BYTES_PER_PIXEL * width * height
+            if memory_bytes > WORTH_ADMITTING:
+                stack.enter_context(admitted(memory_bytes))
 
         try:
             decoded = _decode(data, admit, settings)

@@ -55,7 +55,7 @@ def _upright_and_resized(decoded: Decoded, settings: Settings) -> VerifiedImage:
     )
 
 
-@lru_cache(4096)
+@lru_cache(2**15)
 def _stored_hw(original_hw: tuple[int, int], img_size: int) -> list[int]:
     """Remembered, since NumPy's overhead on two numbers is a fiftieth of decoding a small image."""
     return list(resized_hw(original_hw, img_size).tolist())

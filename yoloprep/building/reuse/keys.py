@@ -9,6 +9,8 @@ from dataclasses import fields
 from functools import lru_cache, partial
 from typing import Any, cast
 
+import msgspec
+
 from yoloprep.building.parts import SAMPLES
 from yoloprep.formats.interface import ParseOptions
 from yoloprep.settings import Settings
@@ -43,7 +45,7 @@ def watched(settings: Settings) -> Settings:
 
 def key_of(watched_settings: Settings) -> str:
     answers = cast(_Watched, watched_settings).answers
-    return json.dumps(list(answers.items()))
+    return msgspec.json.encode(list(answers.items())).decode()
 
 
 def key_holds(key: str, settings: Settings) -> bool:
