@@ -189,7 +189,7 @@ class _Accounts:
     def _report(self, code: str, path: str, found: Format | None) -> None:
         """What the user's own option left out is no surprise."""
         settings = self._search.settings
-        wanted = settings.label_format and format_named(settings.label_format)
+        wanted = self._search.wanted_format
         is_by_choice = bool(wanted and found is not wanted) or bool(settings.labels and found and not found.list_images)
         self._search.note(
             "labels-passed-over" if is_by_choice else code, path, found.title if found else UNKNOWN_FORMAT

@@ -3,7 +3,7 @@
 import os
 
 from yoloprep.errors import DataError
-from yoloprep.formats import box_list, coco, format_named
+from yoloprep.formats import box_list, coco
 from yoloprep.formats.image_lists import MAX_LIST_BYTES, parse_list
 from yoloprep.formats.interface import Format
 from yoloprep.model.image_names import is_image
@@ -39,7 +39,7 @@ def read_list(search: Search, path: str, split: str = "train", *other_bases: str
 
 
 def _collection_format(search: Search, path: str) -> Format | None:
-    wanted = search.settings.label_format and format_named(search.settings.label_format)
+    wanted = search.wanted_format
     if wanted and wanted.list_images and path.lower().endswith(wanted.suffixes):
         return wanted
     text = glimpse(path)

@@ -43,7 +43,6 @@ def name_classes(search: Search, dataset: Dataset, is_searched: bool) -> None:
         _take_names(search, dataset, [path for path in names_files if not _is_stock(path)] or names_files)
     elif fixed:
         dataset.state(names=list(fixed[0].names))
-        dataset.names_from = None
     elif is_searched:
         far = [path for path in _files_in(search, search.contents) if is_names_file(path) and not _is_stock(path)]
         with contextlib.suppress(DataError):  # files that disagree, so far away, are of other datasets

@@ -37,14 +37,18 @@ def pair(search: Search, images: list[Reference]) -> list[Reference]:
 
 def _best_labels(search: Search, image_folder: str) -> dict[str, tuple[str, str]]:
     """A path and a format, by the image's name. An empty file gives way to any other."""
-    wanted = search.settings.label_format and format_named(search.settings.label_format).name
     best: dict[str, tuple[str, str]] = {}
     for group in label_files_for(search, image_folder):
-        if wanted in (None, group.label_format):
+        if _is_wanted(search, group):
             for name, path in group.by_name.items():
                 if name not in best or (_is_empty(search, best[name][0]) and not _is_empty(search, path)):
                     best[name] = path, group.label_format
     return best
+
+
+def _is_wanted(search: Search, group: LabelFiles) -> bool:
+    wanted = search.wanted_format
+    return wanted is None or wanted.name == group.label_format
 
 
 def _is_empty(search: Search, path: str) -> bool:
@@ -64,7 +68,7 @@ def _groups_in(
     search: Search, folders: list[str], image_folder: str, names: list[str], are_usual: bool = True
 ) -> list[LabelFiles]:
     """Files that no format recognises count only in the usual folders, and only if there are no others."""
-    wanted = format_named(search.settings.label_format) if search.settings.label_format else None
+    wanted = search.wanted_format
     recognised = []
     doubtful = []
     for suffix in DEFAULT_FORMATS:
@@ -74,12 +78,13 @@ def _groups_in(
             by_name = _named_after(search, folder, suffix, names)
             if not by_name:
                 continue
-            seen = witnesses(list(by_name.values()), expected=_assumed(folder, suffix, wanted))
+            assumed = _assumed(folder, suffix, wanted)
+            seen = witnesses(list(by_name.values()), expected=assumed)
             found = format_of_most(seen)
             if found or (are_usual and not seen):
-                recognised.append(LabelFiles((found or _assumed(folder, suffix, wanted)).name, by_name))
+                recognised.append(LabelFiles((found or assumed).name, by_name))
             if are_usual and (wanted or suffix != ".json"):  # photos often come with JSON files about them
-                doubtful.append(LabelFiles(_assumed(folder, suffix, wanted).name, by_name))
+                doubtful.append(LabelFiles(assumed.name, by_name))
     if wanted and not any(group.label_format == wanted.name for group in recognised):
         return [group for group in doubtful if group.label_format == wanted.name][:1] + recognised
     return recognised or doubtful
@@ -158,8 +163,7 @@ def _in_another_folder(search: Search, image_folder: str, names: list[str]) -> l
         groups = _groups_in(search, [folder], image_folder, names, are_usual=False)
         if groups:
             found[folder] = groups
-    wanted = search.settings.label_format and format_named(search.settings.label_format).name
-    fitting = [folder for folder in found if any(wanted in (None, group.label_format) for group in found[folder])]
+    fitting = [folder for folder in found if any(_is_wanted(search, group) for group in found[folder])]
     if len(fitting) > 1:
         raise DataError(f"Both {fitting[0]} and {fitting[1]} hold labels of {image_folder}. Choose one with --labels.")
     for folder in fitting:

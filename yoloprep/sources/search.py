@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from yoloprep.findings import Finding
+from yoloprep.formats import format_named
 from yoloprep.formats.image_lists import MAX_LIST_BYTES
+from yoloprep.formats.interface import Format
 from yoloprep.settings import Settings
 from yoloprep.storage import files
 from yoloprep.storage.encoding import decode_text
@@ -44,6 +46,11 @@ class Search:
                 if not f"{folder}/".startswith(caches):
                     self.walked[folder] = names
         return self.walked
+
+    @property
+    def wanted_format(self) -> Format | None:
+        """The one that --label-format names."""
+        return format_named(self.settings.label_format) if self.settings.label_format else None
 
     def is_cache(self, folder: str) -> bool:
         """One may lie inside its dataset, and it names the images."""

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from yoloprep.errors import DataError
-from yoloprep.formats import format_named
 from yoloprep.formats.image_lists import parse_list
 from yoloprep.formats.interface import Format
 from yoloprep.model.image_names import is_image
@@ -36,7 +35,7 @@ Attempt = Callable[[], Reading]
 
 
 def read_folder(search: Search) -> Dataset:
-    wanted = format_named(search.settings.label_format) if search.settings.label_format else None
+    wanted = search.wanted_format
     failures: list[DataError] = []
     if not (wanted and wanted.list_images and wanted.name != "box-list"):
         described, failures = described_dataset(search)
@@ -97,8 +96,10 @@ def _folders_readings(search: Search, sets: dict[str, list[Reference]], others: 
     """A folder with no label files is left to the file that labels its images, if there is one."""
     taken = {each.folder for reading in others if reading.is_one_file_for_many for each in reading.dataset.references()}
     for place, images in sets.items():
-        left = taken - {each.folder for each in images if each.label} if taken else taken
-        yield _folders_reading(search, place.rstrip("/"), [each for each in images if each.folder not in left])
+        if taken:
+            labelled = {each.folder for each in images if each.label}
+            images = [each for each in images if each.folder in labelled or each.folder not in taken]
+        yield _folders_reading(search, place.rstrip("/"), images)
 
 
 def _sets_of_folders(search: Search, images: list[Reference]) -> dict[str, list[Reference]]:
