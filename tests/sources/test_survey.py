@@ -342,3 +342,8 @@ def test_a_question_names_places_that_work_as_sources(check):
     with pytest.raises(yoloprep.YoloprepError, match=r"/v1 \(CSV\) and .*/v2 \(CSV\)"):
         check(below("v1", export) | below("v2", export))
     assert check({}, "v2")["counts"] == {"train": 3, "val": 3}
+
+
+def test_an_unread_label_that_is_named_like_a_licence_is_still_a_label(check):
+    files = plain_files(9) | {"images/license_1.jpg": 20, "old/deep/license_1.txt": ROW, "LICENSE.txt": "1 2 3 4 5"}
+    assert check(files)["warned"] == {"label-unread": ["old/deep/license_1.txt"]}

@@ -100,10 +100,14 @@ class _Accounts:
                 path = f"{folder}/{name}"
                 if path in self._settled or not name.lower().endswith(LABEL_SUFFIXES):
                     continue
-                if not (_ABOUT_THE_DATASET.match(name) or is_names_file(path)):
+                if not (self._is_about_the_dataset(name) or is_names_file(path)):
                     kinds.setdefault(name.rpartition(".")[2].lower(), []).append(path)
             for paths in kinds.values():
                 self._report_one_kind(folder, paths)
+
+    def _is_about_the_dataset(self, name: str) -> bool:
+        """Unless an image is called so too, as pictures of licence plates often are."""
+        return bool(_ABOUT_THE_DATASET.match(name)) and _stem(name) not in self._seen.stems
 
     def _report_one_kind(self, folder: str, paths: list[str]) -> None:
         """Files that are named after images are judged by a few of them, unless an image may depend on one."""
