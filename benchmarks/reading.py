@@ -19,7 +19,7 @@ from yoloprep.building.job import Job
 from yoloprep.building.labels import verify_labels
 from yoloprep.building.listing import list_samples
 from yoloprep.settings import Settings
-job = Job(sys.argv[1], "", "", Settings(), 1)
+job = Job(sys.argv[1:2], "", "", Settings(), 1)
 print(sum(len(verify_labels(part, job).column("labels.instances").flatten()) for part in list_samples(job)))
 """
 

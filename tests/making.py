@@ -27,6 +27,14 @@ def encoded(image, format="JPEG", **options):
     return buffer.getvalue()
 
 
+def frame(x, y=100, colour="red", quality=95, scene=0):
+    """A fixed camera's JPEG, with one small object at a place that need not be whole."""
+    image = noise(scene, 320, 240)
+    cover = np.outer(*(np.clip(4.5 - np.abs(np.arange(side) - at - 3.5), 0, 1) for side, at in ((240, y), (320, x))))
+    image.paste(colour, mask=Image.fromarray((255 * cover).astype(np.uint8)))
+    return encoded(image, quality=quality)
+
+
 def write(root, files):
     """{path: text, bytes, or a seed for a JPEG}."""
     for name, content in files.items():

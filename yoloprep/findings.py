@@ -175,8 +175,8 @@ CAUSES = {
     ),
     "split-leak": Cause(
         "warning",
-        "a val or test image has a twin in train",
-        "Scores will be too high. yoloprep split keeps twins together.",
+        "a val or test image has a twin in train, or an augmented copy",
+        "Scores will be too high. yoloprep split keeps them together.",
     ),
     "duplicate-exact": Cause(
         "warning",

@@ -15,7 +15,7 @@ from yoloprep.cache.manifest import UnreadableManifest, read_manifest
 from yoloprep.cache.summary import info
 from yoloprep.errors import TEMPORARY_PREFIX, CacheError, StorageError, UsageError, explained, require_whole
 from yoloprep.formats import require_format
-from yoloprep.settings import Names, PathLike, Settings, Sources
+from yoloprep.settings import Names, PathLike, Settings, Sources, paths_of
 from yoloprep.storage import files
 from yoloprep.support.keywords import public
 from yoloprep.support.machine import usable_cores
@@ -30,7 +30,7 @@ Graph = Callable[[Any, Job], Any]
 
 @public()
 def build(
-    source: PathLike | None,
+    source: Sources,
     cache: PathLike,
     *,
     train: Sources = None,
@@ -67,7 +67,8 @@ def build(
     """Verify a dataset, and bring its cache up to date. Only what has changed is done again.
 
     Args:
-        source: A data.yaml, a dataset folder, a list or an annotation file. It may be None if `train` is given.
+        source: A data.yaml, a dataset folder, a list or an annotation file. Several are joined by class name. It
+            may be None if `train` is given.
         cache: A new folder or an existing cache, local or a gs:// or s3:// URL.
         train, val, test: A source, or several, in place of that split of `source`.
         images: The folder of the images that an annotation file names.
@@ -169,13 +170,12 @@ def rebuild(cache: PathLike, **changes: Any) -> dict[str, Any]:
         recorded = Settings(**recipe.options).as_options()
     except (TypeError, ValueError, AttributeError) as error:
         raise CacheError(f"{cache} records options that this yoloprep does not have ({error}). Upgrade it.") from None
-    source = recipe.sources[0] if recipe.sources else None
-    return build(source, cache, **recorded | changes)
+    return build(recipe.sources, cache, **recorded | changes)
 
 
 @public(forwards_to=Settings)
 def check(
-    source: PathLike | None,
+    source: Sources,
     *,
     workers: int | None = None,
     details: bool = True,
@@ -203,7 +203,7 @@ def check(
 
 @contextlib.contextmanager
 def checked_into_scratch(
-    source: PathLike | None, settings: Settings, workers: int | None, monitor: Monitor | None
+    source: Sources, settings: Settings, workers: int | None, monitor: Monitor | None
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """A temporary cache with an index but no pixels, and the verdict."""
     with _new_job(source, workers, settings) as job:
@@ -211,7 +211,7 @@ def checked_into_scratch(
 
 
 @contextlib.contextmanager
-def _new_job(source: PathLike | None, workers: int | None, settings: Settings) -> Iterator[Job]:
+def _new_job(source: Sources, workers: int | None, settings: Settings) -> Iterator[Job]:
     """A check, until it is told more."""
     settings = settings.normalised()
     if not (source or settings.train or settings.val or settings.test):
@@ -221,8 +221,14 @@ def _new_job(source: PathLike | None, workers: int | None, settings: Settings) -
     workers = usable_cores() if workers is None else workers
     require_whole("workers", workers, 1, MAX_WORKERS)
     with explained(), quiet_beam(), tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX) as scratch:
-        source_path = files.absolute(source) if source else None
-        yield Job(source_path, cache=scratch, scratch=scratch, settings=settings, workers=workers, mode="check")
+        yield Job(
+            [files.absolute(path) for path in paths_of(source)],
+            cache=scratch,
+            scratch=scratch,
+            settings=settings,
+            workers=workers,
+            mode="check",
+        )
 
 
 def _run_here(graph: Graph | None, job: Job, monitor: Monitor) -> dict[str, Any]:

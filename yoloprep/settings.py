@@ -94,6 +94,11 @@ class Settings:
         self.rejection_limit(0)
         parse_kpt_shape(self.kpt_shape)
 
+    @classmethod
+    def group_of(cls, name: str) -> str:
+        """The heading that a setting is listed under."""
+        return str(cls.__dataclass_fields__[name].metadata["group"])
+
     def normalised(self) -> "Settings":
         """With one spelling for each meaning, in JSON's types, and with paths that mean the same to every worker."""
         numbers = {name: int(value) for name, value in vars(self).items() if hasattr(value, "__index__")}
@@ -118,8 +123,7 @@ class Settings:
         return asdict(self.normalised())
 
     def sources_of(self, split: str) -> list[str]:
-        given = getattr(self, split) or []
-        return [os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
+        return paths_of(getattr(self, split))
 
     def class_map(self) -> dict[str, str]:
         """`remap` with both sides as text."""
@@ -147,6 +151,11 @@ class Settings:
         """For one of EXTRA_DECODERS."""
         module = EXTRA_DECODERS[image_format]
         return bool(sys.modules.get(module) or find_spec(module))
+
+
+def paths_of(sources: Sources) -> list[str]:
+    given = sources or []
+    return [os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
 
 
 def _normalised_names(names: Names) -> str | list[str] | None:

@@ -45,12 +45,6 @@ def test_split_is_seeded_stratified_and_keeps_twins_together(tmp_path, capsys):
     assert main(["split", str(data), "-o", str(data)]) == 2 and "already holds" in capsys.readouterr().err
 
 
-def test_labels_that_a_list_cannot_reach_are_not_lost(tmp_path):
-    write(tmp_path / "data", {"a.jpg": 0, "b.jpg": 1, "train.txt": "a.jpg 1,1,9,9,0\nb.jpg 1,1,9,9,0"})
-    with pytest.raises(yoloprep.YoloprepError, match="export first"):
-        yoloprep.split(tmp_path / "data", tmp_path / "out")
-
-
 @pytest.fixture
 def faulty(tmp_path):
     jpeg = encoded(Image.blend(noise(5, 160, 128), Image.effect_noise((160, 128), 60).convert("RGB"), 0.2))
@@ -76,7 +70,7 @@ def faulty(tmp_path):
 def test_an_export_builds_again_with_no_findings(faulty, tmp_path, sources_gone):
     if sources_gone:
         shutil.rmtree(tmp_path / "data")
-    assert yoloprep.export(faulty, tmp_path / "out", shapes=True)["from_cache"] == (6 if sources_gone else 1)
+    assert yoloprep.export(faulty, tmp_path / "out", shapes=True)["from_cache"] == (6 if sources_gone else 0)
     result = yoloprep.build(tmp_path / "out", tmp_path / "again", img_size=96, strict=True)
     assert not result["findings"] and result["names"] == yoloprep.info(faulty)["names"]
     for old, new in zip(samples_of(faulty), [samples_of(tmp_path / "again")[at] for at in (0, 2, 3, 1)], strict=True):

@@ -1,11 +1,17 @@
+from pathlib import Path
+from unittest import mock
+
 import numpy as np
-from hypothesis import given
+import pytest
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 
 import yoloprep
-from tests.making import ROW, encoded, noise, plain_files, write
-from yoloprep.verify.duplicates import Hashes, Twins, find_twins
+from tests.making import ROW, encoded, frame, noise, plain_files, write
+from yoloprep.support.components import joined_roots
+from yoloprep.verify import duplicates
+from yoloprep.verify.duplicates import NO_TWIN, Hashes, Twins
 
 
 def twins(source):
@@ -68,43 +74,104 @@ def test_planted_copies_of_real_photos_are_found_and_nothing_else(real_data, tmp
     assert len(found) >= 0.95 * 128 and found <= {("split-leak", f"val/{n}.jpg", f"train/{n}.jpg") for n in range(128)}
 
 
-def test_a_crowd_of_look_alikes_gives_pairs_in_proportion():
-    rng, count = np.random.default_rng(0), 20_000
-    pictures = np.tile(rng.integers(1, 2**63, 4, np.uint64), (count, 1))
-    pictures[count // 2 :, 3] ^= np.arange(count // 2, dtype=np.uint64)
-    twins = find_twins(Hashes(np.frombuffer(rng.bytes(16 * count), "S16"), pictures, np.zeros((count, 8))))
-    assert len(twins.near) < 100 * count and not twins.families().any()
+def test_shrunk_copies_of_large_photos_are_found(real_data, tmp_path):
+    files = {}
+    for number, path in enumerate(sorted(real_data.glob("phone-photos/**/*.jpg"))[::2]):
+        copy = ImageOps.exif_transpose(Image.open(path))
+        copy.thumbnail([(416, 640, 1280)[number % 3]] * 2, (Image.LANCZOS, Image.BILINEAR)[number % 2])
+        files |= {
+            f"images/train/{number}.jpg": path.read_bytes(),
+            f"images/val/{number}.jpg": encoded(copy, quality=70),
+        }
+    assert len(twins(write(tmp_path, files))) >= 0.95 * len(files) / 2 > 10
+
+
+def test_real_positions_on_one_chess_board_are_no_twins(real_data, tmp_path):
+    yoloprep.build(real_data / "chess-fixed-camera", tmp_path / "cache", img_size=32)
+    assert yoloprep.export(tmp_path / "cache", tmp_path / "out", drop_duplicates=True)["images"] >= 55
+
+
+@pytest.mark.parametrize("img_size", [16, 640])
+def test_one_small_object_tells_frames_apart_whatever_their_labels_say(tmp_path, img_size):
+    frames = {
+        "train/a": frame(40),
+        "val/moved": frame(48),
+        "val/recoloured": frame(40, colour="blue"),
+        "val/gone": frame(-99),
+        "val/copy": frame(40, quality=70),
+    }
+    files = {f"images/{name}.jpg": data for name, data in frames.items()} | {
+        f"labels/{name}.txt": ROW for name in frames
+    }
+    result = yoloprep.check(write(tmp_path, files), img_size=img_size)
+    assert [(each["code"], Path(each["file"]).stem) for each in result["details"]] == [("split-leak", "copy")]
+
+
+def test_roboflows_copies_leak_within_one_set_alone(tmp_path):
+    names = ["a/train/images/x_jpg.rf.01", "a/valid/images/x_jpg.rf.02", "a/valid/images/y_jpg.rf.03"]
+    names += ["b/train/images/y_jpg.rf.04", "b/valid/images/z_jpg.rf.05"]
+    files = {f"{name}.jpg": seed for seed, name in enumerate(names)}
+    write(tmp_path, files | {f"{name.replace('images', 'labels')}.txt": ROW for name in names})
+    (leak,) = yoloprep.check([tmp_path / "a", tmp_path / "b"])["details"]
+    assert (leak["code"], leak["file"], leak["before"]) == (
+        "split-leak",
+        *(f"{tmp_path / names[at]}.jpg" for at in (1, 0)),
+    )
+
+
+def spots(places):
+    """Twins among thumbnails of one scene, with a bright spot at each of these places."""
+    scene = np.asarray(noise(0, 64, 96).convert("L")) // 2
+    rows, columns = np.mgrid[:96, :64]
+    thumbnails = [
+        scene + (100 * np.exp(-((columns - x) ** 2 + (rows - y) ** 2) / 4)).astype(np.uint8) for x, y in places
+    ]
+    contents = np.array([b"%d" % number for number in range(len(places))], "S16")
+    hashes = Hashes(contents, np.ones((len(places), 4), np.uint64), np.ones((len(places), 2), int))
+    return Twins(hashes, lambda images: ((image, thumbnails[image]) for image in images))
+
+
+def test_copies_are_found_in_a_crowd_with_few_comparisons():
+    rng = np.random.default_rng(0)
+    places = rng.permutation([(x, y) for x in range(4, 60) for y in range(4, 60)])
+    crowd = spots([*places, *(places[:300] + 0.02)])
+    with mock.patch.object(duplicates, "show_the_same", wraps=duplicates.show_the_same) as confirming:
+        found = crowd.earlier(np.ones(len(places) + 300, bool))
+    assert (found[: len(places)] == NO_TWIN).all()
+    assert np.mean(found[len(places) :] == np.arange(300)) > 0.95
+    assert confirming.call_count <= 2 * len(found)
+
+
+@settings(max_examples=30)
+@given(st.lists(st.floats(10, 11), min_size=1, max_size=60))
+def test_an_image_is_dropped_only_for_its_own_twin_and_those_kept_are_none(places):
+    chain = spots([(x, 20) for x in places])
+    stand_ins = chain.stand_ins()
+    is_kept = stand_ins == np.arange(len(places))
+    assert is_kept[stand_ins].all()
+    assert np.abs(np.subtract(places, np.take(places, stand_ins))).max() < 0.5
+    assert (chain.earlier(is_kept) == NO_TWIN).all()
+
+
+@pytest.mark.parametrize("loss", ["deleted", "damaged"])
+def test_twins_are_found_again_when_the_thumbnails_are_lost(tmp_path, loss):
+    data = write(tmp_path / "data", plain_files(3) | {"images/copy.jpg": encoded(noise(1), quality=90)})
+    cache = tmp_path / "cache"
+    findings = yoloprep.build(data, cache, img_size=64)["findings"]
+    for path in cache.glob("memo/thumbnails-*"):
+        path.unlink() if loss == "deleted" else path.write_bytes(bytes(path.stat().st_size))
+    assert yoloprep.export(cache, tmp_path / "out", drop_duplicates=True)["dropped"] == {"train": 1}
+    assert yoloprep.rebuild(cache)["findings"] == findings
+    yoloprep.verify_cache(cache)
+    yoloprep.rebuild(cache)
+    assert not yoloprep.verify_cache(cache)["damaged"]
+    assert yoloprep.rebuild(cache)["changes"]["decoded"] == 0
 
 
 @given(st.lists(st.tuples(st.integers(0, 19), st.integers(0, 19)), max_size=25))
-def test_families_are_the_connected_components(pairs):
+def test_roots_are_those_of_the_connected_components(pairs):
     from scipy.sparse import coo_array, csgraph
 
     pairs = np.array(pairs, int).reshape(-1, 2)
     labels = csgraph.connected_components(coo_array((np.ones(len(pairs)), tuple(pairs.T)), (20, 20)))[1]
-    assert Twins(np.arange(20), np.arange(20), pairs).families().tolist() == list(map(labels.tolist().index, labels))
-
-
-@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 1), st.booleans()), min_size=1, max_size=12))
-def test_every_image_with_an_earlier_twin_gets_a_true_one(images):
-    """Pictures lie on a line, 20 bits apart, so only neighbours are near. Each comes in two files."""
-    bits = np.array([[1] * 128 + [at < 20 * place for at in range(128)] for place, _, _ in images], np.uint8)
-    contents = np.array([b"%d %d" % image[:2] for image in images], "S16")
-    twins = find_twins(Hashes(contents, np.packbits(bits, axis=1).view(np.uint64), np.zeros((len(images), 8))))
-    for at, twin in enumerate(twins.earlier(np.array([image[2] for image in images]))):
-        near = [n for n, other in enumerate(images[:at]) if other[2] and abs(other[0] - images[at][0]) <= 1]
-        assert twin in ([n for n in near if images[n][:2] == images[at][:2]] or near or [-1])
-
-
-def test_a_fixed_cameras_frames_are_twins_only_with_their_small_objects_alike(tmp_path):
-    def frame(name, kind, x, quality=95):
-        image = noise(0, 320, 240)
-        image.paste("red", (x, 100, x + 8, 108))
-        row = f"{kind} {(x + 4) / 320} {104 / 240} {8 / 320} {8 / 240}"
-        return {f"images/{name}.jpg": encoded(image, quality=quality), f"labels/{name}.txt": row}
-
-    files = frame("train/a", 0, 40) | frame("val/moved", 0, 60) | frame("val/other", 1, 40, 90)
-    result = yoloprep.check(write(tmp_path, files | frame("val/copy", 0, 41, 70)))
-    assert [(each["code"], each["file"].rpartition("/")[2]) for each in result["details"]] == [
-        ("split-leak", "copy.jpg")
-    ]
+    assert joined_roots(np.arange(20), pairs).tolist() == list(map(labels.tolist().index, labels))

@@ -29,7 +29,7 @@ from tests.making import samples_of
         ("dota-devkit", {}, [2], 600, {"box-clipped": 1}),
         ("coco-keypoints-animals/atrw/test_atrw.json", {}, [2], 2, {}),
         ("coco-rle-panoptic", {}, [2], 47, {"box-crowd": 3, "paths-reanchored": 1}),
-        ("chess-fixed-camera", {}, [58], 386, {"duplicate-near": 3}),
+        ("chess-fixed-camera", {}, [58], 386, {}),
     ],
 )
 def test_known_counts(real_data, source, settings, images, boxes, findings):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import yoloprep
 from tests.making import ROW, findings_of, plain_files, samples_of, write
 from yoloprep.errors import DataError
-from yoloprep.settings import Settings
+from yoloprep.settings import Settings, paths_of
 from yoloprep.sources.opening import open_dataset
 from yoloprep.storage.tree import FileTree
 
@@ -25,7 +25,7 @@ def read(tmp_path):
         root = write(tmp_path / "data", files)
         paths = {key: root / value for key, value in settings.items() if key in ("train", "val", "labels", "images")}
         run.dataset = open_dataset(
-            FileTree(), source and os.path.abspath(root / source), Settings(**settings | paths).normalised()
+            FileTree(), paths_of(source and os.path.abspath(root / source)), Settings(**settings | paths).normalised()
         )
         run.codes = [finding.code for finding in run.dataset.findings]
         run.labels = [each.label and os.path.relpath(each.label, root) for each in run.dataset.splits["train"]]
@@ -288,7 +288,7 @@ def test_any_list_gives_references_or_a_message(tmp_path):
     def read_any(data):
         (root / "list.txt").write_bytes(data)
         try:
-            references = open_dataset(FileTree(), str(root / "list.txt"), Settings()).splits["train"]
+            references = open_dataset(FileTree(), [str(root / "list.txt")], Settings()).splits["train"]
         except DataError as error:
             assert str(root) in str(error)
         else:

@@ -39,9 +39,6 @@ def test_a_smaller_size_needs_no_rebuild(painted_cache):
 def test_several_caches_as_one(painted_cache, tmp_path):
     data = write(tmp_path / "data", plain_files(3))
     yoloprep.build(data, tmp_path / "cache", img_size=200)
-    with pytest.raises(YoloprepError, match="name their classes differently"):
-        ShardDataset([painted_cache, tmp_path / "cache"])
-    yoloprep.build(data, tmp_path / "cache", img_size=200, names="class0,class1,class2")
     parts = [*ShardDataset(painted_cache), *ShardDataset(tmp_path / "cache", img_size=160)]
     assert same_batches(ShardDataset([painted_cache, tmp_path / "cache"]), parts)
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from yoloprep.building.classes import DROPPED, UNKNOWN
 from yoloprep.building.instances import JudgedLabels
 from yoloprep.findings import Finding
-from yoloprep.settings import DROP
 
 _LEFT_OUT_BY_THEIR_FORMAT = pa.array(["box-crowd", "box-difficult"])  # their `before` is "class NAME"
 
@@ -30,11 +30,12 @@ class ClassesSeen(NamedTuple):
         found = by_sample.flatten()
         is_left_out = pc.is_in(found.field("code"), _LEFT_OUT_BY_THEIR_FORMAT)
         texts = found.field("before").filter(is_left_out).to_pylist()
-        remap = labels.settings.class_map()
+        sources = labels.part.numbers("source")
         for text, row in zip(texts, by_sample.value_parent_indices().filter(is_left_out).to_pylist(), strict=True):
             name = text.removeprefix("class ")
-            rows.setdefault(remap.get(name, name), row)
-        rows.pop(DROP, None)
+            number = labels.class_map.sources[sources[row]].known_class(name)
+            if number != DROPPED:
+                rows.setdefault(name if number == UNKNOWN else names[number], row)
 
         paths = labels.part.paths("label_path")
         kept = {names[each] for each in pc.unique(kept_classes).to_pylist()}

@@ -60,7 +60,7 @@ def _manifest(dataset: IndexedDataset, tallies: dict[str, Tally], job: Job) -> M
         keypoint_names=facts.keypoint_names,
         category_ids=facts.category_ids,
         origin=facts.origin,
-        recipe=Recipe([job.source] if job.source else [], job.settings.as_options(), job.custom_graph),
+        recipe=Recipe(job.sources, job.settings.as_options(), job.custom_graph),
         splits={name: _split(name, tally, dataset) for name, tally in tallies.items()},
         findings=dict(sorted(counts.items())),
         examples={code: example._asdict() for code, example in sorted(examples.items())},
@@ -92,7 +92,5 @@ def _split(name: str, tally: Tally, dataset: IndexedDataset) -> Split:
 
 
 def _every_file(dataset: IndexedDataset) -> dict[str, StoredFile]:
-    stored = dict([*dataset.rect_files.values(), *dataset.late_files])
-    for part in dataset.parts:
-        stored |= part.files
+    stored = dict([*dataset.rect_files.values(), *dataset.late_files]) | dataset.part_files
     return {name: stored[name] for name in sorted(stored)}

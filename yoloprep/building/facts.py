@@ -1,7 +1,6 @@
 """Settling what holds for the whole dataset, from what its source states and what its labels show."""
 
 import operator
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -9,14 +8,16 @@ from typing import Self
 import numpy as np
 import pyarrow.compute as pc
 
+from yoloprep.building.classes import UNKNOWN, ClassMap
 from yoloprep.building.instances import JudgedLabels
 from yoloprep.errors import DataError
 from yoloprep.formats.yolo import are_corners_with_keypoints
 from yoloprep.geometry.boxes import are_parallelograms
-from yoloprep.model.facts import DatasetFacts, Task
+from yoloprep.model.facts import DatasetFacts, SourceId, Task
 from yoloprep.settings import Settings
 from yoloprep.sources.names import renamed
 from yoloprep.support.ragged import lengths_of, owners_from
+from yoloprep.support.text import natural_key
 
 POSE_LIKE_SHARE = 0.8  # of polygons, past which they are no coincidence
 MAX_NAMED_KEYPOINTS = 1000  # every object with a point stores them all
@@ -58,7 +59,11 @@ class LabelStats:
         points_xy = np.asarray(long_rows.flatten()).reshape(-1, 2)
         extras = np.asarray(stated.field("extra_column").drop_null())
         return cls(
-            names=set(pc.unique(stated.field("class_name").filter(believed).drop_null()).to_pylist()),
+            names=set(
+                pc.unique(
+                    stated.field("class_name").filter(believed & (stated.classes != UNKNOWN)).drop_null()
+                ).to_pylist()
+            ),
             highest_class=int(stated.classes[believed].max(initial=-1)),
             instances=int(believed.sum()),
             outlined=int(is_outlined[believed].sum()),
@@ -86,22 +91,45 @@ class LabelStats:
 
 
 def settle_facts(stated: DatasetFacts, stats: LabelStats, settings: Settings) -> DatasetFacts:
-    if stated.kpt_shape is None:
+    if stated.kpt_shape is None and stated.task is None:
         _refuse_unstated_keypoints(stats)
-    names = stated.names or _names_from_labels(stats, settings)
-    ids = {name: stated.category_ids[name] for name in names if name in stated.category_ids}
-    stated = _with_named_keypoints(stated, stats)
-    # Scores are not all whole, and ids are not all 1.
-    has_track_ids = stats.whole_extras == stats.extras > max(stats.extras_of_one, 1)
-    return replace(stated, names=names, task=_task_of(stated, stats), category_ids=ids, has_track_ids=has_track_ids)
+    facts = _with_named_keypoints(stated, stats)
+    facts = replace(
+        facts,
+        names=_all_names(stated, stats, settings),
+        sources=[replace(source, adds_names=False) for source in stated.sources],
+        task=_task_of(facts, stats),
+        # Scores are not all whole, and ids are not all 1.
+        has_track_ids=stats.whole_extras == stats.extras > max(stats.extras_of_one, 1),
+    )
+    return replace(facts, category_ids=_category_ids(facts, settings))
+
+
+def _category_ids(facts: DatasetFacts, settings: Settings) -> dict[str, SourceId]:
+    """A class has the id of its own name, or else of one that became it. No two classes have one id."""
+    names = facts.names or []
+    offers = []
+    for source, class_map in zip(facts.sources, ClassMap(facts, settings).sources, strict=True):
+        for own_name, category_id in source.category_ids.items():
+            number = class_map.known_class(own_name)
+            if number >= 0:
+                offers.append((names[number] != own_name, names[number], category_id))
+    ids: dict[str, SourceId] = {}
+    taken = set()
+    for _, name, category_id in sorted(offers, key=lambda offer: offer[0]):
+        if name not in ids and category_id not in taken:
+            ids[name] = category_id
+            taken.add(category_id)
+    return {name: ids[name] for name in names if name in ids}
 
 
 def _with_named_keypoints(stated: DatasetFacts, stats: LabelStats) -> DatasetFacts:
     """In the order that the source gives, and else sorted, with 2 before 10."""
     if not stats.keypoint_names:
-        return replace(stated, keypoint_names=None)
+        do_fit = stated.keypoints and len(stated.keypoint_names or []) == stated.keypoints[0]
+        return stated if do_fit else replace(stated, keypoint_names=None)
     known = stated.keypoint_names or []
-    others = sorted(stats.keypoint_names - set(known), key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))
+    others = sorted(stats.keypoint_names - set(known), key=natural_key)
     if len(known) + len(others) > MAX_NAMED_KEYPOINTS:
         raise DataError(
             f"The labels' points have over {MAX_NAMED_KEYPOINTS:,} names. Name each after its place on the object."
@@ -109,12 +137,18 @@ def _with_named_keypoints(stated: DatasetFacts, stats: LabelStats) -> DatasetFac
     return replace(stated, keypoint_names=[*known, *others], kpt_shape=(len(known) + len(others), 3))
 
 
-def _names_from_labels(stats: LabelStats, settings: Settings) -> list[str]:
-    named = sorted(renamed(stats.names, settings))
-    return named + [f"class{number}" for number in range(len(named), stats.highest_class + 1)]
+def _all_names(stated: DatasetFacts, stats: LabelStats, settings: Settings) -> list[str]:
+    if stated.names is None:
+        named = sorted(renamed(stats.names, settings))
+        return named + [f"class{number}" for number in range(len(named), stats.highest_class + 1)]
+    if not any(source.adds_names for source in stated.sources):
+        return stated.names
+    return stated.names + sorted(set(renamed(stats.names, settings)) - set(stated.names))
 
 
 def _task_of(stated: DatasetFacts, stats: LabelStats) -> Task:
+    if stated.task in ("detect", "obb") or (stated.task == "segment" and stats.outlined == stats.instances):
+        return stated.task
     if stated.keypoints and stats.with_keypoints:
         return "pose"
     if stats.oriented and stats.oriented == stats.outlined:  # tools save a box that is not turned as a plain one

@@ -22,9 +22,8 @@ class Candidate(NamedTuple):
 
 
 def keep_samples(part: Part, job: Job, wanted: Callable[[Candidate], bool]) -> Part:
-    by_sample = part.column("labels.instances")
-    instances = StatedInstances(by_sample, ClassMap(part.facts.names, job.settings))
-    starts = starts_of(by_sample)
+    instances = StatedInstances(part, "labels.instances", ClassMap(part.facts, job.settings))
+    starts = starts_of(part.column("labels.instances"))
     kept = np.zeros(len(part.samples), bool)
     for row, path in enumerate(part.paths()):
         own = slice(starts[row], starts[row + 1])

@@ -45,9 +45,7 @@ def fit_labels(labels: JudgedLabels) -> FittedLabels:
     frames = _frames(labels)
     facts = labels.part.facts
     instances = _fit(labels.instances, frames, ledger.rejected, facts, report_to=labels)
-    crowds = _fit(
-        StatedInstances(labels.part.column("labels.crowds"), labels.class_map), frames, ledger.rejected, facts
-    )
+    crowds = _fit(StatedInstances(labels.part, "labels.crowds", labels.class_map), frames, ledger.rejected, facts)
 
     states_nothing = lengths_of(labels.part.column("labels.instances")) == 0
     ledger.add("label-empty", np.flatnonzero(states_nothing & ~ledger.rejected & ~ledger.has("label-missing")))
@@ -97,14 +95,15 @@ def _fit(
 
 def _in_order(keypoints: pa.Array, names: pa.Array, facts: DatasetFacts) -> pa.Array:
     """Named points go to their places among all of the dataset's."""
-    if not facts.keypoint_names:
-        return keypoints
     counts = lengths_of(names)
     is_named = counts > 0
+    if not (facts.keypoint_names and is_named.any()):
+        return keypoints
     places = pc.index_in(names.flatten(), pa.array(facts.keypoint_names))
     ordered = np.zeros((is_named.sum(), len(facts.keypoint_names), 3), np.float32)
     ordered[owners_from(counts[is_named]), places] = np.asarray(keypoints.filter(is_named).flatten()).reshape(-1, 3)
-    return lists_of(ordered.ravel(), is_named * 3 * len(facts.keypoint_names))
+    in_order = lists_of(ordered.ravel(), is_named * 3 * len(facts.keypoint_names))
+    return pc.if_else(is_named, in_order, keypoints)
 
 
 def _frames(labels: JudgedLabels) -> Frames:

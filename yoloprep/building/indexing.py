@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 
 from yoloprep.building.classes_seen import ClassesSeen
 from yoloprep.building.fitting import Fitted, FittedLabels, fit_labels
@@ -17,7 +18,7 @@ from yoloprep.building.reuse.memo import write_memo
 from yoloprep.building.spill import restore
 from yoloprep.building.tally import Tally
 from yoloprep.cache.manifest import MemoEntry, StoredFile
-from yoloprep.cache.shards import stored_shard
+from yoloprep.cache.shards import stored_as_named
 from yoloprep.cache.tables import CROWD, INDEX, SET_ASIDE, write_table
 from yoloprep.errors import CacheError
 from yoloprep.findings import Finding
@@ -31,7 +32,7 @@ _CROWD_COLUMNS = ("classes", "boxes_xyxy", "polygons", "polygon_parts", "masks",
 
 @dataclass(frozen=True)
 class IndexedPart:
-    """What the commit needs to know of a part: 88 bytes an image, and no labels."""
+    """What the commit needs to know of a part: 64 bytes an image, and no labels."""
 
     number: int
     split: str
@@ -39,8 +40,8 @@ class IndexedPart:
     dataset_findings: list[Finding]
     tally: Tally
     classes: ClassesSeen
-    original_hw: np.ndarray
     hashes: Hashes
+    groups: np.ndarray  # a digest of each image's, or 0
     index_file: str
     set_aside_file: str | None
     findings_file: str
@@ -87,13 +88,15 @@ def write_index(part: Part, job: Job) -> IndexedPart:
         dataset_findings=part.findings,
         tally=Tally.of(labels, fitted.instances.counts),
         classes=ClassesSeen.of(labels, fitted.instances.columns["classes"]),
-        original_hw=np.column_stack([index[side].fill_null(1) for side in ("original_height", "original_width")]),
         hashes=Hashes.of(index),
+        groups=_digests(index["group"]),
         index_file=index_file.name,
         set_aside_file=set_aside_file.name if set_aside_file else None,
         findings_file=findings_file.name,
         memo=memo,
-        files=dict(filter(None, [index_file, set_aside_file, findings_file, memo_file])) | shard_files,
+        files=dict(filter(None, [index_file, set_aside_file, findings_file, memo_file]))
+        | shard_files
+        | _thumbnail_files(part),
         live_bytes=live_bytes,
         decoded=part.decoded,
     )
@@ -119,9 +122,19 @@ def _crowds_column(crowds: Fitted) -> pa.Array:
     return lists_of(pa.StructArray.from_arrays(fields, fields=list(CROWD)), crowds.counts)
 
 
+def _digests(texts: pa.ChunkedArray) -> np.ndarray:
+    return np.array([xxhash.xxh3_64_intdigest(text.encode()) if text else 0 for text in texts.to_pylist()], np.uint64)
+
+
+def _thumbnail_files(part: Part) -> dict[str, StoredFile]:
+    columns = {name: part.column(f"image.{name}") for name in ("thumbnails", "thumbnails_bytes")}
+    tables = pa.table(columns).drop_null().group_by(list(columns), use_threads=False).aggregate([]).to_pylist()
+    return {each["thumbnails"]: stored_as_named(each["thumbnails"], each["thumbnails_bytes"]) for each in tables}
+
+
 def _shards_in_use(part: Part) -> tuple[dict[str, StoredFile], dict[str, int]]:
     """Each shard's file, and how many of its bytes this part uses."""
     places = pa.table({name: part.column(f"image.{name}") for name in ("shard", "shard_bytes", "length")}).drop_null()
     totals = places.group_by(["shard", "shard_bytes"], use_threads=False).aggregate([("length", "sum")]).to_pylist()
-    stored = {each["shard"]: stored_shard(each["shard"], each["shard_bytes"]) for each in totals}
+    stored = {each["shard"]: stored_as_named(each["shard"], each["shard_bytes"]) for each in totals}
     return stored, {each["shard"]: each["length_sum"] for each in totals}

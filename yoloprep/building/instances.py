@@ -22,15 +22,25 @@ EDGE_PIXELS = 2.0
 class StatedInstances:
     """As the labels state them, with their final classes. Each array has a value for each instance."""
 
-    def __init__(self, by_sample: pa.ListArray, class_map: ClassMap) -> None:
+    def __init__(self, part: Part, column: str, class_map: ClassMap) -> None:
+        by_sample = part.column(column)
+        self._class_map = class_map
         self._instances: pa.StructArray = by_sample.flatten()
         self.rows = owners_from(lengths_of(by_sample))  # the sample of each
         self.boxes_xyxy = np.column_stack([np.asarray(self.field(name)) for name in ("x1", "y1", "x2", "y2")])
-        self.classes = class_map.apply(self.field("class_id"), self.field("class_name"))
+        self.sources = part.numbers("source")[self.rows]
+        self.classes = class_map.apply(self.sources, self.field("class_id"), self.field("class_name"))
 
     def field(self, name: str) -> pa.Array:
         """One of model.instances.INSTANCE."""
         return self._instances.field(name)
+
+    def own_names(self, chosen: np.ndarray) -> list[str | None]:
+        """Of those whose labels state a number that their source names."""
+        stated = zip(self.sources[chosen].tolist(), self.field("class_id").take(chosen).to_pylist(), strict=True)
+        return [
+            None if number is None else self._class_map.sources[source].own_name(number) for source, number in stated
+        ]
 
     def class_texts(self, chosen: np.ndarray) -> pa.Array:
         numbers = self.field("class_id").take(chosen).cast(pa.string())
@@ -43,8 +53,8 @@ class JudgedLabels:
     def __init__(self, part: Part, settings: Settings) -> None:
         self.part = part
         self.settings = settings
-        self.class_map = ClassMap(part.facts.names, settings)
-        instances = StatedInstances(part.column("labels.instances"), self.class_map)
+        self.class_map = ClassMap(part.facts, settings)
+        instances = StatedInstances(part, "labels.instances", self.class_map)
         self.instances = instances
         self.in_pixels = part.numbers("labels.in_pixels").astype(bool) | (settings.label_units == "pixels")  # by sample
         self.ledger = Ledger(part)
@@ -55,7 +65,7 @@ class JudgedLabels:
         # By instance. A row that is not what it seems says nothing about classes either.
         self.believed = ~self.ledger.rejected[instances.rows]
         unknown = first_of_each(instances.rows, self.believed & (instances.classes == UNKNOWN))
-        self.report("class-unknown", unknown, instances.class_texts(unknown))
+        self.report("class-unknown", unknown, _with_names(instances.class_texts(unknown), instances.own_names(unknown)))
         dropped = np.flatnonzero(instances.classes == DROPPED)
         self.report("box-remapped-away", dropped, instances.class_texts(dropped))
         self._check_boxes_against_polygons()
@@ -111,6 +121,11 @@ class JudgedLabels:
             for corners in np.hstack([boxes, hulls])[differ].round(1).tolist()
         ]
         self.report("box-polygon-mismatch", outlined[differ], pa.array(texts, pa.string()))
+
+
+def _with_names(texts: pa.Array, names: list[str | None]) -> pa.Array:
+    pairs = zip(texts.to_pylist(), names, strict=True)
+    return pa.array([text if name is None else f"{text} ({name})" for text, name in pairs], pa.string())
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -40,7 +40,7 @@ def _started_elsewhere(_run_id: str) -> _InThisProcess:
 
 @dataclass(frozen=True)
 class Job:
-    source: str | None
+    sources: list[str]
     cache: str
     scratch: str  # a folder that is deleted after the run
     settings: Settings

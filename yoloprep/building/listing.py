@@ -11,6 +11,7 @@ from yoloprep.findings import Finding
 from yoloprep.model.labels import Labels, finding_rows, labels_array, refused
 from yoloprep.model.samples import KEY_FIELDS
 from yoloprep.sources.dataset import Reference
+from yoloprep.sources.groups import group_of
 from yoloprep.sources.opening import open_dataset
 from yoloprep.storage.tree import FileTree, make_stamp
 from yoloprep.support.text import path_text
@@ -21,7 +22,7 @@ PART_ROWS = 4096
 
 def list_samples(job: Job) -> Iterator[Part]:
     tree = FileTree()
-    dataset = open_dataset(tree, job.source, job.settings)
+    dataset = open_dataset(tree, job.sources, job.settings)
     job.monitor.expect("labels", sum(map(len, dataset.splits.values())))
     number = 0
     for split, references in dataset.splits.items():
@@ -40,6 +41,8 @@ def _samples_table(tree: FileTree, references: list[Reference]) -> pa.Table:
     columns = {
         "path": [os.fsencode(each.image) for each in references],
         **{field.name: [getattr(each, field.name) for each in references] for field in KEY_FIELDS},
+        "group": [each.group or group_of(path_text(each.image)) for each in references],
+        "source": [each.source for each in references],
         "file_bytes": [stat and stat.size for stat in stats],
         "stamp": [stat and stat.stamp for stat in stats],
         "label_path": [each.label and os.fsencode(each.label) for each in references],

@@ -35,6 +35,8 @@ class ImageRecord(msgspec.Struct, array_like=True):
     shard_bytes: int | None = None
     offset: int | None = None
     length: int | None = None
+    thumbnails: str | None = None  # the table that has its thumbnail
+    thumbnails_bytes: int | None = None
 
 
 # The same, as Arrow holds it.
@@ -53,6 +55,8 @@ IMAGE = pa.struct(
         ("shard_bytes", pa.int64()),
         ("offset", pa.int64()),
         ("length", pa.int64()),
+        ("thumbnails", pa.string()),
+        ("thumbnails_bytes", pa.int64()),
     ]
 )
 
@@ -61,6 +65,7 @@ SAMPLES = pa.schema(
     [
         ("path", pa.binary()),
         *KEY_FIELDS,
+        ("source", pa.int32()),  # its number among DatasetFacts.sources
         ("file_bytes", pa.int64()),
         ("stamp", pa.uint64()),
         ("label_path", pa.binary()),

@@ -15,6 +15,8 @@ from yoloprep.building.planning import PendingImage, ShardShare
 from yoloprep.building.reuse.keys import key_of, watched
 from yoloprep.building.reuse.memo import write_receipt
 from yoloprep.building.spill import SpilledPart
+from yoloprep.building.thumbnails import encode_thumbnails
+from yoloprep.cache.inventory import DAMAGED_SUFFIX
 from yoloprep.cache.shard_writer import ShardWriter
 from yoloprep.findings import Finding
 from yoloprep.model.labels import finding_rows
@@ -24,7 +26,7 @@ from yoloprep.storage.entries import TooLarge
 from yoloprep.storage.write_behind import WriteBehind
 from yoloprep.verify.images import VerifiedImage, verify_image
 from yoloprep.verify.jpeg import PHOTO_MEMORY
-from yoloprep.verify.perceptual import appearances_of, thumbnail
+from yoloprep.verify.perceptual import colour_sample, hashes_of, mean_colours, thumbnails_of
 
 THUMBNAILS_AT_ONCE = 32
 
@@ -37,10 +39,15 @@ class StoredShare(NamedTuple):
     records: list[ImageRecord]
 
 
+class _Look(NamedTuple):
+    shrunk: np.ndarray
+    colour_sample: np.ndarray
+
+
 class _Verified(NamedTuple):
     record: ImageRecord
     data: bytes | memoryview | None = None  # what to store
-    thumbnail: np.ndarray | None = None
+    look: _Look | None = None
 
 
 def write_shard(unordered: Iterable[ShardShare], job: Job, behind: WriteBehind) -> list[StoredShare]:
@@ -50,7 +57,7 @@ def write_shard(unordered: Iterable[ShardShare], job: Job, behind: WriteBehind) 
     work = [(share.part.number, image) for share in shares for image in share.images]
     work.sort(key=lambda item: hash((item[0], item[1].row)))
 
-    verified = _with_appearances(_verify_each([image for _, image in work], job))
+    verified = _with_appearances(_verify_each([image for _, image in work], job), job, behind)
     is_stored = work and job.mode == "build"
     records = _store(verified, job, behind) if is_stored else [each.record for each in verified]
     stored = {share.part.number: StoredShare(share.part, [], []) for share in shares}
@@ -79,26 +86,38 @@ def _store(verified: Iterator[_Verified], job: Job, behind: WriteBehind) -> list
     return records
 
 
-def _with_appearances(verified: Iterator[_Verified]) -> Iterator[_Verified]:
-    """Completes the records some at a time, after they have passed, and all of them by its end."""
+def _with_appearances(verified: Iterator[_Verified], job: Job, behind: WriteBehind) -> Iterator[_Verified]:
+    """Completes the records some at a time, after they have passed. By its end, it has written their thumbnails."""
     records: list[ImageRecord] = []
+    looks: list[_Look] = []
     thumbnails: list[np.ndarray] = []
-
-    def complete() -> None:
-        for record, appearance in zip(records, appearances_of(thumbnails), strict=True):
-            record.perceptual_hash, record.mean_rgb = appearance
-        records.clear()
-        thumbnails.clear()
-
     for each in verified:
-        if each.thumbnail is not None:
+        if each.look:
             records.append(each.record)
-            thumbnails.append(each.thumbnail)
-        if len(records) == THUMBNAILS_AT_ONCE:
-            complete()
+            looks.append(each.look)
+        if len(looks) == THUMBNAILS_AT_ONCE:
+            thumbnails += _complete(records[len(thumbnails) :], looks)
+            looks = []
         yield each
+    if looks:
+        thumbnails += _complete(records[len(thumbnails) :], looks)
     if records:
-        complete()
+        file, data = encode_thumbnails([str(record.fingerprint) for record in records], thumbnails)
+        behind.do(partial(files.write_if_changed, f"{job.cache}/{file.name}", data))
+        behind.do(partial(files.remove, f"{job.cache}/{file.name}{DAMAGED_SUFFIX}"))
+        for record in records:
+            record.thumbnails = file.name
+            record.thumbnails_bytes = file.stored.size
+
+
+def _complete(records: list[ImageRecord], looks: list[_Look]) -> list[np.ndarray]:
+    """Gives the images' thumbnails."""
+    thumbnails = thumbnails_of([look.shrunk for look in looks])
+    means = mean_colours([look.colour_sample for look in looks])
+    for record, perceptual_hash, mean_rgb in zip(records, hashes_of(thumbnails), means, strict=True):
+        record.perceptual_hash = perceptual_hash
+        record.mean_rgb = mean_rgb
+    return thumbnails
 
 
 def _verify_each(images: list[PendingImage], job: Job) -> Iterator[_Verified]:
@@ -131,14 +150,14 @@ def _verify(data: bytes, all_settings: Settings) -> _Verified:
     image = verify_image(data, settings)
     stored = None if image.pixels is None else _as_stored(image, image.pixels, data, settings)
     record = ImageRecord(finding_rows(image.findings), files.checksum(data), len(data), key_of(settings))
-    if image.pixels is None or stored is None:
+    if image.pixels is None or image.shrunk is None or stored is None:
         return _Verified(record)
     record.original_height, record.original_width = image.original_hw
     record.height, record.width = image.pixels.shape[:2]
     record.orientation = image.orientation
     record.real_share = image.real_share
     record.length = len(stored)
-    return _Verified(record, stored, thumbnail(image.pixels))
+    return _Verified(record, stored, _Look(image.shrunk, colour_sample(image.pixels)))
 
 
 def _as_stored(image: VerifiedImage, pixels: np.ndarray, file: bytes, settings: Settings) -> bytes | memoryview:

@@ -10,7 +10,7 @@ from yoloprep.building.indexing import IndexedPart
 from yoloprep.building.job import Job
 from yoloprep.building.ledger import findings_table
 from yoloprep.building.parts import in_order
-from yoloprep.cache.manifest import NamedFile
+from yoloprep.cache.manifest import NamedFile, StoredFile
 from yoloprep.cache.tables import RECT, write_table
 from yoloprep.findings import Finding
 from yoloprep.geometry.sizes import aspect_ratios, rect_order, rect_shapes
@@ -31,6 +31,10 @@ class IndexedDataset:
         """Those that no part's tally counts."""
         return [*self.parts[0].dataset_findings, *self.late_findings]
 
+    @property
+    def part_files(self) -> dict[str, StoredFile]:
+        return {name: file for part in self.parts for name, file in part.files.items()}
+
     def with_findings(self, findings: list[Finding], images: list[str | None], job: Job) -> "IndexedDataset":
         if not findings:
             return self
@@ -43,7 +47,7 @@ def compute_rect_batches(unordered: Iterable[IndexedPart], job: Job) -> IndexedD
     settings = job.settings
     rect_files = {}
     for split in dict.fromkeys(part.split for part in parts):
-        aspects = aspect_ratios(np.concatenate([part.original_hw for part in parts if part.split == split]))
+        aspects = aspect_ratios(np.concatenate([part.hashes.original_hw for part in parts if part.split == split]))
         order = rect_order(aspects)
         pad = 0.0 if split == "train" else VALIDATION_PAD
         heights, widths = rect_shapes(aspects[order], settings.batch_size, settings.img_size, settings.stride, pad).T

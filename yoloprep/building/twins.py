@@ -1,34 +1,51 @@
 """Findings for duplicates within a split, and for leaks from train into the other splits."""
 
+from functools import cache
+
 import numpy as np
 import pyarrow as pa
 
+from yoloprep.building import thumbnails
 from yoloprep.building.job import Job
 from yoloprep.building.rect import IndexedDataset
 from yoloprep.cache.tables import decode_table
 from yoloprep.findings import Finding
 from yoloprep.storage import files
-from yoloprep.verify.duplicates import NO_TWIN, Hashes, find_twins
+from yoloprep.support.components import first_equal
+from yoloprep.verify.duplicates import NO_TWIN, Hashes, Twins
 
 
 def find_duplicates(dataset: IndexedDataset, job: Job) -> IndexedDataset:
-    """An image gets at most one finding for an earlier twin in its split, and one for a twin in train."""
+    """An image gets at most one finding for an earlier twin in its split, and one for a twin or its group in train."""
     parts = dataset.parts
-    splits = np.repeat([part.split for part in parts], [len(part.original_hw) for part in parts])
-    twins = find_twins(Hashes.joined([part.hashes for part in parts]))
+
+    @cache
+    def index() -> pa.Table:
+        """Most datasets never need it."""
+        contents = (files.read(f"{job.output}/{part.index_file}") for part in parts)
+        return pa.concat_tables(decode_table(data, ["path", *thumbnails.COLUMNS]) for data in contents)
+
+    memo_paths = [f"{job.output}/{part.memo.file}" for part in parts]
+    stored = thumbnails.StoredThumbnails(job.cache, memo_paths, dataset.part_files)
+    twins = Twins(
+        Hashes.joined([part.hashes for part in parts]), lambda images: stored.of(images, index().take(images))
+    )
+
+    splits = np.repeat([part.split for part in parts], [len(part.groups) for part in parts])
     repeats = np.full(len(splits), NO_TWIN)
-    leaked_from = np.full(len(splits), NO_TWIN)
-    for split in {part.split for part in parts}:
+    for split in dict.fromkeys(part.split for part in parts):
         inside = splits == split
-        earlier = twins.earlier(inside)
-        repeats[inside] = earlier[inside]
-        if split == "train":  # the first split, so its images come before all others
-            leaked_from[~inside] = earlier[~inside]
+        repeats[inside] = twins.earlier(inside)[inside]
+    in_train = splits == "train"  # the first split, so its images come before all others
+    leaked_from = twins.across(~in_train, in_train)
+    groups = np.concatenate([part.groups for part in parts])
+    first_of_group = first_equal(groups)
+    has_group_in_train = (groups != 0) & ~in_train & in_train[first_of_group]
+    leaked_from = np.where(has_group_in_train & (leaked_from == NO_TWIN), first_of_group, leaked_from)
     if (repeats == NO_TWIN).all() and (leaked_from == NO_TWIN).all():
         return dataset
 
-    indexes = (decode_table(files.read(f"{job.output}/{part.index_file}"), ["path"]) for part in parts)
-    paths = pa.concat_tables(indexes)["path"]
+    paths = index()["path"]
     repeat_codes = np.where(twins.same_file[repeats] == twins.same_file, "duplicate-exact", "duplicate-near")
     findings = [
         *_findings(np.full(len(splits), "split-leak"), leaked_from, paths, splits),

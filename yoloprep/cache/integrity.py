@@ -10,7 +10,7 @@ from typing import Any
 import xxhash
 
 from yoloprep.cache.damage import Invalid
-from yoloprep.cache.inventory import DAMAGED_SUFFIX, our_files
+from yoloprep.cache.inventory import DAMAGED_SUFFIX, is_reused_unread, our_files
 from yoloprep.cache.locks import HeldVersion
 from yoloprep.cache.manifest import MANIFEST, StoredFile, is_as_committed
 from yoloprep.cache.shards import header_bytes, npy_header
@@ -41,21 +41,21 @@ def verify_cache(cache: str | os.PathLike[str]) -> dict[str, Any]:
         with ThreadPoolExecutor(usable_cores()) as threads:
             faults = threads.map(partial(fault_of, version.cache), stored, stored.values())
             damaged = {name: fault for name, fault in zip(stored, faults, strict=True) if fault}
-        _mark_damaged_shards(version, damaged)
+        _mark_damaged_files(version, damaged)
         if not is_as_committed(version.cache):
             damaged[MANIFEST] = "its checksum is wrong"
     return {"files": len(stored), "bytes": version.manifest.total_bytes, "damaged": damaged}
 
 
-def _mark_damaged_shards(version: HeldVersion, damaged: dict[str, str]) -> None:
-    """A build does not read the shards that it reuses, so it must be told. Tables are checked as they are read."""
+def _mark_damaged_files(version: HeldVersion, damaged: dict[str, str]) -> None:
+    """A build does not read all that it reuses, so it must be told."""
     present = our_files(version.cache)
-    for shard in (name for name in version.manifest.files if name.startswith("shards/")):
-        mark = shard + DAMAGED_SUFFIX
+    for name in filter(is_reused_unread, version.manifest.files):
+        mark = name + DAMAGED_SUFFIX
         with contextlib.suppress(OSError, StorageError):  # a read-only copy can be verified too
-            if shard in damaged and mark not in present:
+            if name in damaged and mark not in present:
                 files.write_atomic(f"{version.cache}/{mark}", b"")
-            elif shard not in damaged and mark in present:
+            elif name not in damaged and mark in present:
                 files.remove(f"{version.cache}/{mark}")
 
 

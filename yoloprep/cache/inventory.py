@@ -8,12 +8,13 @@ from yoloprep.cache.manifest import Manifest
 from yoloprep.storage import files
 from yoloprep.storage.entries import TEMPORARY_SUFFIX
 
-DAMAGED_SUFFIX = ".damaged"  # of an empty file beside a shard that failed `verify`
+DAMAGED_SUFFIX = ".damaged"  # of an empty file beside a reused file that failed `verify`
+THUMBNAILS_PREFIX = "memo/thumbnails-"
 SCRATCH = "scratch"  # of runs whose workers share nothing but the cache
 FOLDERS = ("", "shards", "index", "memo", "versions")
 _HASH = "[0-9a-f]{32}"
 _OURS = re.compile(
-    rf"shards/{_HASH}\.(npy|parquet)(\{DAMAGED_SUFFIX})?|(index|memo)/[a-z-]+-{_HASH}\.parquet|versions/{_HASH}\.json"
+    rf"(shards/{_HASH}\.(npy|parquet)|(index|memo)/[a-z-]+-{_HASH}\.parquet)(\{DAMAGED_SUFFIX})?|versions/{_HASH}\.json"
     rf"|(\w+/)?{_HASH}\{TEMPORARY_SUFFIX}"
 )
 
@@ -40,8 +41,13 @@ def needed_by(manifest: Manifest) -> set[str]:
         *manifest.files,
         manifest.version_file(),
         *map(receipt_of, shards),
-        *(name + DAMAGED_SUFFIX for name in shards),
+        *(name + DAMAGED_SUFFIX for name in manifest.files if is_reused_unread(name)),
     }
+
+
+def is_reused_unread(name: str) -> bool:
+    """A build takes such a file over by its size alone. Other tables are checked as they are read."""
+    return name.startswith(("shards/", THUMBNAILS_PREFIX))
 
 
 def remove_temporary_files(cache: str) -> None:

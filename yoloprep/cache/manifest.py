@@ -99,7 +99,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
 
     @property
     def facts(self) -> DatasetFacts:
-        return DatasetFacts(self.names, self.task, self.settings.kpt_shape, self.flip_idx, self.category_ids)
+        kpt_shape = self.settings.kpt_shape
+        return DatasetFacts(self.names, self.task, kpt_shape, self.flip_idx, self.category_ids, self.keypoint_names)
 
     def remedy(self, code: str) -> str:
         return self.advice.get(code, CAUSES[code].remedy)

@@ -15,8 +15,10 @@ from yoloprep.cache.reading import read_index
 from yoloprep.cache.shards import Shard
 from yoloprep.errors import DataError, UsageError
 from yoloprep.geometry.sizes import aspect_ratios, rect_order
+from yoloprep.model.facts import are_stand_ins
 from yoloprep.storage import files
 from yoloprep.support.keywords import suggestion
+from yoloprep.support.ragged import lengths_of, lists_of
 
 Caches = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Classes = int | str | Sequence[int | str]
@@ -27,20 +29,33 @@ def open_versions(caches: Caches) -> list[HeldVersion]:
     versions = [HeldVersion(files.absolute(path)) for path in paths]
     if not versions:
         raise UsageError("Give at least one cache.")
-    for other in versions[1:]:
-        if other.manifest.names != versions[0].manifest.names:
-            raise UsageError(
-                f"{versions[0].cache} and {other.cache} name their classes differently. "
-                "Build them with the same --names, and --remap where the numbers differ."
-            )
     return versions
+
+
+def joined_names(versions: list[HeldVersion]) -> list[str]:
+    """The first cache's classes, and then those that each other one adds."""
+    names = list(versions[0].manifest.names)
+    for version in versions[1:]:
+        own = version.manifest.names
+        if own != names[: len(own)] and names != own[: len(names)] and any(map(are_stand_ins, (own, names))):
+            raise UsageError(
+                f"The classes of {version.cache} cannot be matched to those of {versions[0].cache}: one has no names "
+                "for them. Build it with --names."
+            )
+        known = set(names)
+        names += [name for name in dict.fromkeys(own) if name not in known]
+    return names
 
 
 def select(versions: list[HeldVersion], split: str, fraction: float, seed: int, rect: bool) -> Catalog:
     """The images of the split, or a seeded share of them; by aspect ratio for `rect`."""
     if not 0 < fraction <= 1:
         raise UsageError(f"fraction must be over 0 and at most 1, not {fraction!r}.")
-    index = pa.concat_tables(_numbered_index(version, number, split) for number, version in enumerate(versions))
+    names = joined_names(versions)
+    index = pa.concat_tables(
+        _with_classes_among(names, _numbered_index(version, number, split), version.manifest.names)
+        for number, version in enumerate(versions)
+    )
     if not len(index):
         raise DataError(f"No image of {split} is usable. See why with: yoloprep info {versions[0].cache}")
     if fraction < 1:
@@ -57,6 +72,16 @@ def _numbered_index(version: HeldVersion, number: int, split: str) -> pa.Table:
     index = read_index(version.cache, version.manifest, split, COLUMNS)
     shards = pc.binary_join_element_wise(str(number), index["shard"], ":")
     return index.set_column(COLUMNS.index("shard"), "shard", shards)
+
+
+def _with_classes_among(names: list[str], index: pa.Table, own_names: list[str]) -> pa.Table:
+    if own_names == names[: len(own_names)]:
+        return index
+    numbers = {name: number for number, name in reversed(list(enumerate(names)))}
+    new_numbers = np.array([numbers[name] for name in own_names], np.int32)
+    by_image = index["classes"].combine_chunks()
+    classes = lists_of(new_numbers[np.asarray(by_image.flatten())], lengths_of(by_image))
+    return index.set_column(COLUMNS.index("classes"), "classes", classes)
 
 
 def shards_of(versions: list[HeldVersion], catalog: Catalog) -> list[Shard]:

@@ -11,7 +11,7 @@ import xxhash
 
 from yoloprep.cache.inventory import DAMAGED_SUFFIX
 from yoloprep.cache.manifest import StoredFile
-from yoloprep.cache.shards import HEADER_BYTES, npy_header, stored_shard
+from yoloprep.cache.shards import HEADER_BYTES, npy_header, stored_as_named
 from yoloprep.storage import files
 from yoloprep.storage.write_behind import LargeFile, WriteBehind
 
@@ -52,13 +52,13 @@ class ShardWriter:
     def finish(self) -> WrittenShard:
         if self._is_raw:
             name = f"shards/{self._hash.hexdigest()}.npy"
-            written = WrittenShard(name, stored_shard(name, HEADER_BYTES + self._hashed_bytes), self._raw_offsets)
+            written = WrittenShard(name, stored_as_named(name, HEADER_BYTES + self._hashed_bytes), self._raw_offsets)
             self._file.publish(os.path.basename(name), head=npy_header(self._hashed_bytes))
         else:
             data = _parquet(self._jpegs, self._fingerprints)
             self._append(data)
             name = f"shards/{self._hash.hexdigest()}.parquet"
-            written = WrittenShard(name, stored_shard(name, len(data)), _offsets_in(data, self._jpegs))
+            written = WrittenShard(name, stored_as_named(name, len(data)), _offsets_in(data, self._jpegs))
             self._file.publish(os.path.basename(name))
         self._behind.do(partial(files.remove, os.path.join(self._cache, name + DAMAGED_SUFFIX)))
         return written

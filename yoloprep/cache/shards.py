@@ -45,8 +45,9 @@ def header_bytes(name: str) -> int:
     return HEADER_BYTES if is_raw(name) else 0
 
 
-def stored_shard(name: str, size: int) -> StoredFile:
-    return StoredFile(size, checksum=PurePosixPath(name).stem)
+def stored_as_named(name: str, size: int) -> StoredFile:
+    """A cache's files are named after their checksums."""
+    return StoredFile(size, checksum=PurePosixPath(name).stem.rpartition("-")[2])
 
 
 def is_mostly_dead(live_bytes: int, shard_bytes: int) -> bool:

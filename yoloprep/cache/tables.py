@@ -78,9 +78,9 @@ FINDINGS = pa.schema(
 _REPETITIVE_COLUMNS = ["split", "shard", "code", "severity", "file", "image"]
 
 
-def encode_table(table: pa.Table) -> memoryview:
+def encode_table(table: pa.Table, compression: str = "zstd") -> memoryview:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd", use_dictionary=_REPETITIVE_COLUMNS, write_statistics=False)
+    pq.write_table(table, sink, compression=compression, use_dictionary=_REPETITIVE_COLUMNS, write_statistics=False)
     return memoryview(sink.getvalue())
 
 

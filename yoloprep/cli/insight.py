@@ -12,6 +12,12 @@ from yoloprep.errors import UsageError
 from yoloprep.support.text import counted, printable
 
 SPLIT_FOLDER = "split"
+LEFT_OUT = {
+    "crowds": ("crowd", "crowds"),
+    "polygons": ("polygon beside a box", "polygons beside boxes"),
+    "boxes": ("box that differs from its polygon's", "boxes that differ from their polygons'"),
+    "keypoints": ("keypoint outside its image", "keypoints outside their images"),
+}
 RECIPE_HELP = "default, v3, v4, v5, ultralytics, or a hyp.yaml"
 
 
@@ -42,22 +48,33 @@ def add_commands(commands: Any) -> None:
         parser.add_argument("--split", default="train", help="default: train")
         parser.add_argument("--img-size", type=int, metavar="PX", help="default: the cache's")
 
-    split = add_command(commands, "split", _split, "deal a source or a cache into train, val and test lists")
+    split = add_command(commands, "split", _split, "deal a source or a cache into train, val and test")
     add_source(split)
     split.add_argument("-o", "--output", default=SPLIT_FOLDER, metavar="FOLDER", help="a new folder (default: split)")
     split.add_argument("--val", default="0.1", metavar="N", help="a share (0.1 or 10%%) or a count (default: 0.1)")
     split.add_argument("--test", default="0", metavar="N", help="likewise (default: 0)")
+    split.add_argument(
+        "--group-by",
+        action=Once,
+        metavar="folder|REGEX",
+        help="keep together the images of a folder, or those in whose names this finds the same",
+    )
     add_settings(split, without=("train", "val", "test"))
 
     export = add_cache_command(commands, "export", _export, "write the repaired dataset, a subset, or crops")
     export.add_argument("-o", "--output", required=True, metavar="FOLDER", help="a new folder")
+    export.add_argument("--format", choices=("yolo", "coco"), default="yolo", help="default: yolo")
     export.add_argument("--split", action=Once, help="only this one")
     export.add_argument(
         "--classes", action=Once, metavar="A,B", help="only the images and boxes of these names or numbers"
     )
     export.add_argument("--count", type=int, metavar="N", help="at most this many images of each split")
-    export.add_argument("--drop-duplicates", action="store_true", help="keep one of each set of twins")
-    export.add_argument("--shapes", action="store_true", help="write polygons and keypoints, not only boxes")
+    export.add_argument("--drop-duplicates", action="store_true", help="leave out images whose twin is kept")
+    export.add_argument(
+        "--shapes",
+        action=argparse.BooleanOptionalAction,
+        help="write every polygon, or boxes alone (default: what the task needs)",
+    )
     export.add_argument(
         "--crops", action="store_true", help="write a square crop of each box, in a folder for its class"
     )
@@ -120,14 +137,21 @@ def _split(arguments: argparse.Namespace) -> None:
 
     if not arguments.source:
         raise UsageError("Give a source or a cache to split.")
-    if arguments.output == SPLIT_FOLDER and Path.cwd().is_relative_to(_folder_of(Path(arguments.source).resolve())):
-        raise UsageError("The lists would be written into the dataset. Say where they go with -o.")
+    folders = [_folder_of(Path(source).resolve()) for source in arguments.source]
+    if arguments.output == SPLIT_FOLDER and any(map(Path.cwd().is_relative_to, folders)):
+        raise UsageError("The split would be written into the dataset. Say where it goes with -o.")
+    options = _options(arguments, "seed", "group_by") | given_settings(arguments)
     with ProgressBars() as monitor:
-        result = yoloprep.split(
-            arguments.source, arguments.output, seed=arguments.seed, monitor=monitor, **given_settings(arguments)
-        )
-    print(", ".join(f"{name}: {counted(count, 'image')}" for name, count in result["splits"].items()) + ".")
-    print(f"{result['twins']:,} with a twin stayed beside it, and {result['rejected']:,} were left out as rejected.")
+        result = yoloprep.split(arguments.source, arguments.output, monitor=monitor, **options)
+    total = sum(result["splits"].values())
+    sizes = (f"{name}: {counted(count, 'image')} ({count / total:.0%})" for name, count in result["splits"].items())
+    print(", ".join(sizes) + ".")
+    print(f"{result['twins']:,} stayed with a twin or a group, and {result['rejected']:,} were left out as rejected.")
+    if result["ungrouped"]:
+        print(f"--group-by matched nothing in {counted(result['ungrouped'], 'image')}.")
+    if result["leaks"]:
+        print(f"A run of twins had to be cut, so {counted(result['leaks'], 'image')} at the cuts have a twin in train.")
+    _print_shortfalls(result)
     print(printable(f"Wrote {arguments.output}/data.yaml"))
 
 
@@ -136,12 +160,24 @@ def _folder_of(source: Path) -> Path:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    options = _options(arguments, "split", "count", "seed", "drop_duplicates", "shapes", "crops")
+    options = _options(arguments, "format", "split", "count", "seed", "drop_duplicates", "shapes", "crops")
     classes = [name.strip() for name in arguments.classes.split(",")] if arguments.classes else None
     result = yoloprep.export(arguments.cache, arguments.output, classes=classes, **options)
     things = counted(result["boxes"], "crop") if arguments.crops else counted(result["boxes"], "box", "boxes")
     print(printable(f"Wrote {things} of {counted(result['images'], 'image')} to {arguments.output}."))
+    if arguments.drop_duplicates:
+        counts = ", ".join(f"{count:,} from {split}" for split, count in result["dropped"].items())
+        print(f"Duplicates dropped: {counts or 'none'}.")
+    if result["labelled_otherwise"]:
+        print(f"{result['labelled_otherwise']:,} of them had other objects labelled than the twin that was kept.")
+    _print_shortfalls(result, has_yaml=arguments.format == "yolo" and not arguments.crops)
+
+
+def _print_shortfalls(result: dict[str, Any], has_yaml: bool = True) -> None:
     if result["from_cache"]:
-        print(
-            f"{result['from_cache']:,} came from the cache, at its size: their sources were repaired, changed or gone."
-        )
+        print(f"{result['from_cache']:,} came from the cache, at its size: their sources have changed or are gone.")
+    if result["left_out"]:
+        kinds = ", ".join(counted(count, *LEFT_OUT[kind]) for kind, count in result["left_out"].items())
+        print(f"YOLO rows have no place for {kinds}. yoloprep export --format coco keeps them.")
+    if has_yaml and "train" in result["splits"] and "val" not in result["splits"]:
+        print("There is no val, so data.yaml has trainers validate on train. yoloprep split makes one.")

@@ -46,6 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parse(argv: list[str]) -> argparse.Namespace:
     parser = make_parser()
     arguments, others = parser.parse_known_args(building.respell_job_labels(argv))
+    while others and not others[0].startswith("-") and hasattr(arguments, "source"):
+        arguments.source = [*arguments.source, others.pop(0)]  # argparse takes only the first run of them
     if others and not hasattr(arguments, "beam_options"):
         parser.error(f"unrecognized arguments: {' '.join(others)}")
     arguments.beam_options = others

@@ -8,7 +8,7 @@ from typing import Any
 from yoloprep import formats
 from yoloprep.settings import Settings
 
-SOURCE_HELP = "a data.yaml, a dataset folder, a list of images, or a file of annotations"
+SOURCE_HELP = "a data.yaml, a dataset folder, a list of images, or a file of annotations; several are merged"
 
 
 class Once(argparse.Action):
@@ -49,7 +49,7 @@ def add_cache_command(commands: Any, name: str, run: Callable[..., Any], summary
 
 
 def add_source(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", nargs="?", metavar="SOURCE", help=SOURCE_HELP)
+    parser.add_argument("source", nargs="*", metavar="SOURCE", help=SOURCE_HELP)
 
 
 def add_settings(parser: argparse.ArgumentParser, without: Collection[str] = (), show_defaults: bool = True) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from yoloprep.cache.summary import COUNTS
 from yoloprep.cli.options import option_name
 from yoloprep.findings import CAUSES, Finding, describe
+from yoloprep.model.facts import are_stand_ins
 from yoloprep.support.text import counted, excerpt, printable
 
 HEADINGS = {"error": "Rejected", "warning": "Repaired, or worth a look", "note": "Notes"}
@@ -58,8 +59,7 @@ def _origin_lines(info: dict[str, Any]) -> Iterator[str]:
         splits_by_places.setdefault(", ".join(places), []).append(split)
     for at, (places, splits) in enumerate(splits_by_places.items()):
         yield f"{'' if at else 'Splits:':<8}{', '.join(splits)} from {places}"
-    are_numbered = all(name == f"class{number}" for number, name in enumerate(info["names"]))
-    unstated = "none found; give them with --names" if are_numbered else "from the labels"
+    unstated = "none found; give them with --names" if are_stand_ins(info["names"]) else "from the labels"
     yield f"Names:  {'from ' + origin['names_from'] if origin['names_from'] else unstated}"
     yield ""
 

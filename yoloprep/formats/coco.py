@@ -1,7 +1,7 @@
 """COCO JSON. Each image's annotations are cut out as they are, and parsed later by the workers."""
 
 import re
-from typing import Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 import msgspec
@@ -12,9 +12,10 @@ from yoloprep.formats.drawing import box_turned_by, masked
 from yoloprep.formats.interface import MISSHAPEN, Collection, Format, ListedImage, Malformed, one_by_one, problem_of
 from yoloprep.formats.syntax import parse_json
 from yoloprep.geometry.masks import Mask
-from yoloprep.model.facts import DatasetFacts, SourceId
+from yoloprep.model.facts import DatasetFacts, SourceId, Task
 from yoloprep.model.instances import Instance
 from yoloprep.model.labels import Labels
+from yoloprep.settings import MAX_KEYPOINTS
 from yoloprep.support.text import excerpt
 
 MAX_BYTES = 8 * 2**30
@@ -35,10 +36,20 @@ class _Category(msgspec.Struct):
     keypoints: list[str | int] | None = None
 
 
+class OwnFacts(msgspec.Struct, omit_defaults=True):
+    """What an export records that COCO has no place for."""
+
+    names: list[str] = []  # in the order of their classes, which need not be that of their ids
+    task: Task | None = None
+    kpt_shape: tuple[Annotated[int, msgspec.Meta(ge=1, le=MAX_KEYPOINTS)], Literal[2, 3]] | None = None
+    flip_idx: list[Annotated[int, msgspec.Meta(ge=0, le=MAX_KEYPOINTS)]] | None = None
+
+
 class _Document(msgspec.Struct):
     images: list[_Image]
     categories: list[_Category]
     annotations: list[msgspec.Raw] = []
+    yoloprep: OwnFacts | None = None
 
 
 class _Owners(msgspec.Struct, gc=False):
@@ -92,14 +103,14 @@ def list_images(text: str) -> Collection:
         else:
             findings.append(Finding("label-orphan", f"an annotation of image_id {owner.image_id}"))
 
-    only_crowds = bool(owners) and all(owner.iscrowd in (1, "1") for owner in owners)
+    only_crowds = bool(owners) and not document.yoloprep and all(owner.iscrowd in (1, "1") for owner in owners)
     images = []
     for image in document.images:
         share = _Share(str(image.id), image.width or 0, image.height or 0, only_crowds, by_image[str(image.id)])
         images.append(ListedImage(_path_of(image), msgspec.json.encode(share)))
     if _starts_with_a_parent(categories) and not any(str(owner.category_id) == "0" for owner in owners):
         del categories[0]
-    return Collection(images, _facts(categories, findings), findings)
+    return Collection(images, _facts(categories, document.yoloprep or OwnFacts(), findings), findings)
 
 
 def _path_of(image: _Image) -> str:
@@ -115,15 +126,24 @@ def _starts_with_a_parent(categories: list[_Category]) -> bool:
     return bool(parents) and str(categories[0].id) == "0" and parents == {str(categories[0].name)}
 
 
-def _facts(categories: list[_Category], findings: list[Finding]) -> DatasetFacts:
+def _facts(categories: list[_Category], own: OwnFacts, findings: list[Finding]) -> DatasetFacts:
     ids: dict[str, SourceId] = {}
     for category in categories:
         first = ids.setdefault(str(category.name), category.id)
         if first != category.id:
             findings.append(Finding("class-merged", f"the ids {first} and {category.id}", str(category.name)))
-    keypoint_counts = {len(category.keypoints) for category in categories if category.keypoints}
+    keypoint_lists = {tuple(map(str, category.keypoints)) for category in categories if category.keypoints}
+    keypoint_counts = set(map(len, keypoint_lists))
     kpt_shape = (keypoint_counts.pop(), 3) if len(keypoint_counts) == 1 else None
-    return DatasetFacts(names=list(ids), kpt_shape=kpt_shape, category_ids=ids)
+    places = {name: place for place, name in enumerate(own.names)}
+    return DatasetFacts(
+        names=sorted(ids, key=lambda name: places.get(name, len(places))),
+        task=own.task,
+        kpt_shape=own.kpt_shape or kpt_shape,
+        flip_idx=own.flip_idx,
+        category_ids=ids,
+        keypoint_names=list(keypoint_lists.pop()) if len(keypoint_lists) == 1 else None,
+    )
 
 
 def read_coco(text: str) -> Labels:

@@ -51,17 +51,27 @@ class Mask(NamedTuple):
         if len(masks) == 1:
             return first
         require_drawable(first.height, first.width)
-        return first._replace(counts=_tools().merge([mask._as_coco() for mask in masks])["counts"].decode())
+        return first._replace(counts=_tools().merge([mask.as_coco() for mask in masks])["counts"].decode())
 
     def pixels(self) -> np.ndarray:
-        return np.ascontiguousarray(_tools().decode([self._as_coco()])[..., 0])
+        return np.ascontiguousarray(_tools().decode([self.as_coco()])[..., 0])
+
+    def resized(self, height: int, width: int) -> "Mask":
+        if (height, width) == (self.height, self.width):
+            return self
+        rows = ((np.arange(height) + 0.5) * self.height / height).astype(int)
+        columns = ((np.arange(width) + 0.5) * self.width / width).astype(int)
+        return Mask.of(self.pixels()[rows][:, columns])
+
+    def area(self) -> int:
+        return int(_tools().area(self.as_coco()))
 
     def box_xyxy(self) -> tuple[float, float, float, float]:
         """In the pixels of its grid."""
-        x, y, width, height = _tools().toBbox(self._as_coco()).tolist()
+        x, y, width, height = _tools().toBbox(self.as_coco()).tolist()
         return x, y, x + width, y + height
 
-    def _as_coco(self) -> dict[str, Any]:
+    def as_coco(self) -> dict[str, Any]:
         return {"size": [self.height, self.width], "counts": self.counts}
 
 

@@ -15,7 +15,7 @@ from PIL.PngImagePlugin import PngInfo
 from yoloprep.cache.selection import Caches, open_versions
 from yoloprep.errors import UsageError, explained, require_whole
 from yoloprep.geometry.boxes import corners_of
-from yoloprep.insight.outputs import MAKER, require_outside_source, require_own_file
+from yoloprep.insight.output.places import MAKER, require_outside_source, require_own_file
 from yoloprep.storage import files
 from yoloprep.support.keywords import public
 from yoloprep.support.text import excerpt

@@ -6,13 +6,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from yoloprep.building import thumbnails
 from yoloprep.cache.locks import HeldVersion
 from yoloprep.cache.reading import read_findings, read_index, read_set_aside
 from yoloprep.cache.shards import Shard, read_image
 from yoloprep.cache.tables import INDEX
 from yoloprep.storage import files
+from yoloprep.verify.duplicates import Hashes, Twins
 
 Row = dict[str, Any]  # of the index
+
+
+def polygon_parts_of(polygon: list[float], spans: list[list[int]]) -> list[np.ndarray]:
+    """From one object's values in the index, the points of each part."""
+    points_xy = np.reshape(polygon, (-1, 2))
+    return [points_xy[first:end] for first, end in spans]
 
 
 class OpenCache(HeldVersion):
@@ -29,6 +37,13 @@ class OpenCache(HeldVersion):
 
     def findings(self) -> pa.Table:
         return read_findings(self.cache, self.manifest)
+
+    def twins(self, index: pa.Table) -> Twins:
+        """Among these rows."""
+        memo_paths = [f"{self.cache}/{entry.file}" for entry in self.manifest.memo]
+        stored = thumbnails.StoredThumbnails(self.cache, memo_paths, self.manifest.files)
+        rows = index.select([name for name in thumbnails.COLUMNS if name in index.column_names])
+        return Twins(Hashes.of(index), lambda images: stored.of(images, rows.take(images)))
 
     def pixels(self, row: Row) -> np.ndarray:
         """At the stored size."""

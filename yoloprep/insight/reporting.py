@@ -14,7 +14,7 @@ from yoloprep.geometry.sizes import TINY_BOX_PX, aspect_ratios, padding_of, rect
 from yoloprep.insight import charts
 from yoloprep.insight.concerns import concerns, sentence
 from yoloprep.insight.exhibits import sections
-from yoloprep.insight.outputs import MAKER, require_outside_source, require_own_file
+from yoloprep.insight.output.places import MAKER, require_outside_source, require_own_file
 from yoloprep.insight.reading import OpenCache
 from yoloprep.storage import files
 from yoloprep.support.keywords import public

@@ -1,8 +1,7 @@
-"""Dealing a dataset into train, val and test lists."""
+"""Dealing a dataset into train, val and test."""
 
 import contextlib
 import os
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -10,93 +9,115 @@ import pyarrow as pa
 
 from yoloprep.building.monitor import Monitor
 from yoloprep.cache.manifest import is_cache
+from yoloprep.cache.tables import INDEX, PLACE
 from yoloprep.errors import DataError, UsageError, explained, require_whole
-from yoloprep.insight.outputs import require_new_folder, require_outside_source, write_data_yaml
+from yoloprep.insight.dealing import deal
+from yoloprep.insight.grouping import Links, group_pattern, stated_groups
+from yoloprep.insight.output.places import require_new_folder, require_outside_source
+from yoloprep.insight.output.writing import write_dataset
+from yoloprep.insight.output.yolo import YoloLayout
 from yoloprep.insight.reading import OpenCache
-from yoloprep.insight.stratify import stratify
 from yoloprep.jobs import checked_into_scratch
-from yoloprep.settings import SPLITS, Settings, count_or_share
+from yoloprep.settings import SPLITS, Settings, Sources, count_or_share, paths_of
 from yoloprep.storage import files
 from yoloprep.support.keywords import public
-from yoloprep.verify.duplicates import Hashes, find_twins
-
-COLUMNS = ["path", "label_path", "classes", "boxes_xyxy", "fingerprint", "perceptual_hash"]
 
 
 @public(forwards_to=Settings)
 def split(
-    source: str | os.PathLike[str],
+    source: Sources,
     output: str | os.PathLike[str],
     *,
     val: str | float = 0.1,
     test: str | float = 0,
+    group_by: str | None = None,
     seed: int = 0,
     workers: int | None = None,
     monitor: Monitor | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Pool a dataset's images, and deal them into lists. The deal is stratified by class, and twins stay together.
+    """Pool a dataset's images, and deal them into a new dataset that links to them.
+
+    The deal is stratified by class. Twins, Roboflow's copies and stretches of video stay together.
 
     Args:
-        source: A cache, or a source, which is verified first.
-        output: A new or an empty folder, for train.txt, val.txt, test.txt and data.yaml.
+        source: A cache, or one or more sources, which are verified first.
+        output: A new or an empty folder, for data.yaml, images/, labels/, and a list of each split's images.
         val, test: Shares, such as 0.1 or "10%", or counts, such as 500.
+        group_by: Also keep together the images of a "folder", or those in which a regular expression finds the same.
         seed: For the deal.
         workers, monitor, **settings: For a source, as for `build`.
 
     Returns:
-        `splits`, the count of each; `twins`, the images that stayed beside one; and `rejected`, those left out.
+        `splits`, the count of each; `twins`, the images that stayed with a twin or a group; `leaks`, those held out
+        that have a twin in train; `ungrouped`, those that `group_by` did not match; `rejected`, those left out; and
+        `from_cache` and `left_out`, as `export` has them.
 
     Example:
         >>> yoloprep.split("cache", "resplit", val="15%")["splits"]
     """
     require_whole("seed", seed, 0)
+    # Mistakes are refused before the source is verified.
+    group_pattern(group_by)
     for name, amount in (("val", val), ("test", test)):
-        count_or_share(name, amount, 1)  # refuses a mistake before the source is verified
+        count_or_share(name, amount, 1)
     with explained(), contextlib.ExitStack() as stack:
         folder = require_new_folder(output)
-        cache = files.absolute(source)
-        if not is_cache(cache):
-            cache, _ = stack.enter_context(checked_into_scratch(source, Settings(**settings), workers, monitor))
-        return _write_lists(OpenCache(cache), folder, val, test, seed)
+        paths = [files.absolute(path) for path in paths_of(source)]
+        has_pixels = any(map(is_cache, paths))
+        if has_pixels:
+            cache = _the_cache(paths, settings)
+        else:
+            cache, verdict = stack.enter_context(checked_into_scratch(paths, Settings(**settings), workers, monitor))
+            if not verdict["ok"]:
+                raise DataError(verdict["failure"])
+        return _write_split(OpenCache(cache), has_pixels, folder, [val, test], group_by, seed)
 
 
-def _write_lists(opened: OpenCache, folder: str, val: str | float, test: str | float, seed: int) -> dict[str, Any]:
+def _the_cache(paths: list[str], settings: dict[str, Any]) -> str:
+    if len(paths) > 1:
+        raise UsageError("split takes one cache, or several sources. Build one cache from all the sources first.")
+    of_labels = [name for name in settings if Settings.group_of(name) in ("source", "labels", "images")]
+    if of_labels:
+        raise UsageError(f"{of_labels[0]} has no effect on a cache. Give it to yoloprep rebuild first.")
+    return paths[0]
+
+
+def _write_split(
+    opened: OpenCache, has_pixels: bool, folder: str, amounts: list[str | float], group_by: str | None, seed: int
+) -> dict[str, Any]:
     require_outside_source(folder, opened)
-    index = _each_path_once(opened.index(columns=COLUMNS))
-    _require_labels_beside_lists(index)
-    held_out = [_count("val", val, len(index)), _count("test", test, len(index))]
+    index = _each_path_once(opened.index(columns=[name for name in INDEX.names if has_pixels or name not in PLACE]))
+    held_out = [_count(name, amount, len(index)) for name, amount in zip(SPLITS[1:], amounts, strict=True)]
     if sum(held_out) >= len(index):
         raise UsageError(
             f"val and test take {sum(held_out):,} of the {len(index):,} usable images, which leaves none for train."
         )
+    stated = stated_groups(index["path"].to_pylist(), group_by)
+    twins = opened.twins(index)
+    dealt = deal(index, twins, Links.of(index, twins, stated), [len(index) - sum(held_out), *held_out], seed)
 
-    groups = find_twins(Hashes.of(index)).families()
-    sides = stratify(groups, index["classes"].combine_chunks(), [len(index) - sum(held_out), *held_out], seed)
-    lists = {name: sorted(index["path"].filter(sides == side).to_pylist()) for side, name in enumerate(SPLITS)}
-    lists = {name: paths for name, paths in lists.items() if paths}
-    for name, paths in lists.items():
-        files.write_atomic(f"{folder}/{name}.txt", "".join(f"{path}\n" for path in paths).encode())
-    write_data_yaml(folder, {name: f"{name}.txt" for name in lists}, opened.manifest.facts)
+    index = index.set_column(0, "split", pa.array(SPLITS).take(dealt.sides))
+    totals = write_dataset(opened, index, YoloLayout(folder, opened.manifest.facts, all_outlines=False, may_link=True))
+    lists = {name: np.array(totals.image_files, object)[dealt.sides == side] for side, name in enumerate(SPLITS)}
+    lists = {name: image_files for name, image_files in lists.items() if len(image_files)}
+    for name, image_files in lists.items():
+        lines = "".join(f"{folder}/{file}\n" for file in sorted(image_files))
+        files.write_atomic(f"{folder}/{name}.txt", os.fsencode(lines))
     return {
-        "splits": {name: len(paths) for name, paths in lists.items()},
-        "twins": int((np.bincount(groups)[groups] > 1).sum()),
+        "splits": {name: len(image_files) for name, image_files in lists.items()},
+        "twins": int((np.bincount(dealt.groups)[dealt.groups] > 1).sum()),
+        "leaks": dealt.leaks,
+        "ungrouped": stated.count(None) if group_by else 0,
         "rejected": sum(each.rejected for each in opened.manifest.splits.values()),
+        "from_cache": totals.from_cache,
+        "left_out": totals.left_out,
     }
 
 
 def _each_path_once(index: pa.Table) -> pa.Table:
     rows_by_path = {path: row for row, path in enumerate(index["path"].to_pylist())}
     return index.take(pa.array(rows_by_path.values(), pa.int64()))
-
-
-def _require_labels_beside_lists(index: pa.Table) -> None:
-    """A list names images alone, so each label must be found from its image's name."""
-    for image, label in zip(index["path"].to_pylist(), index["label_path"].to_pylist(), strict=True):
-        if label and not PurePath(image).name.casefold().startswith(PurePath(label).stem.casefold()):
-            raise DataError(
-                f"A list cannot point at the labels in {label}. Run yoloprep export first, and split its result."
-            )
 
 
 def _count(name: str, amount: str | float, total: int) -> int:

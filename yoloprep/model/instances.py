@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from yoloprep.geometry.masks import Mask
 from yoloprep.support.ragged import empty_lists, lengths_of, lists_of, owners_from, ranks_within, starts_from, starts_of
@@ -105,7 +106,42 @@ def joined_parts(parts: pa.Array) -> tuple[pa.Array, pa.Array]:
 
     polygon_sizes = np.diff(joined_starts[starts_from(part_counts)])
     firsts = joined_starts[:-1] - joined_starts[first_parts]
-    return lists_of(points_xy.ravel(), 2 * polygon_sizes), part_spans(firsts, firsts + sizes, part_counts)
+    polygons = lists_of(points_xy.ravel(), 2 * polygon_sizes)
+    # A YOLO row has one polygon, so an export writes the bridges too.
+    return polygons, pc.if_else(
+        part_counts > 1, part_spans(firsts, firsts + sizes, part_counts), bridged_parts(polygons)
+    )
+
+
+def bridged_parts(polygons: pa.Array) -> pa.Array:
+    """The spans of the parts that `joined_parts` joined. A polygon that does not follow its pattern is one part."""
+    sizes = lengths_of(polygons) // 2
+    starts = starts_from(sizes)
+    points = np.asarray(polygons.flatten()).view(np.int64)  # x and y as one number
+
+    # A part's bridge ends where the polygon returns to its first point, and does not stay there.
+    at_first_point = points == np.repeat(points[starts[:-1][sizes > 0]], sizes[sizes > 0])
+    stays = np.append(at_first_point[1:], False)
+    stays[starts[1:][sizes > 0] - 1] = False
+    returns = np.flatnonzero(at_first_point & ~stays)
+    owners = np.searchsorted(starts, returns, side="right") - 1
+    is_return = returns > starts[owners]
+    returns, owners = returns[is_return], owners[is_return]
+
+    firsts = np.maximum(np.append(0, returns[:-1] + 1), starts[owners])[: len(returns)]
+    ends = returns - 1
+    fits = (ends - firsts >= 3) & (points[ends] == points[firsts])
+    part_counts = np.bincount(owners, minlength=len(sizes))
+    covered = np.bincount(owners, fits * (ends - firsts + 2), len(sizes))
+    is_joined = (part_counts > 1) & (covered == sizes)
+
+    part_counts = np.where(is_joined, part_counts, sizes > 0)
+    part_owners = owners_from(part_counts)
+    span_firsts = np.zeros(len(part_owners), np.int64)
+    span_ends = sizes[part_owners]
+    span_firsts[is_joined[part_owners]] = (firsts - starts[owners])[is_joined[owners]]
+    span_ends[is_joined[part_owners]] = (ends - starts[owners])[is_joined[owners]]
+    return part_spans(span_firsts, span_ends, part_counts)
 
 
 def part_spans(firsts: np.ndarray, ends: np.ndarray, part_counts: np.ndarray) -> pa.Array:

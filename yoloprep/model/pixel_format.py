@@ -16,6 +16,11 @@ class PixelFormat:
     def for_bit_depth(cls, bit_depth: int | None) -> "PixelFormat":
         return cls(value_range=(0.0, 2.0**bit_depth - 1) if bit_depth else None)
 
+    @property
+    def bit_depth(self) -> int | None:
+        """That which gives this range."""
+        return int(self.value_range[1]).bit_length() if self.value_range else None
+
     def shape_of(self, height: int, width: int) -> tuple[int, int, int]:
         return height, width, self.channels
 

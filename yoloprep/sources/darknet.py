@@ -32,18 +32,28 @@ def read_darknet(search: Search, path: str) -> Dataset:
     bases = [folder, os.path.dirname(folder)]  # Darknet runs in the folder above data/
     entries = {split: [value] for key, value in keys.items() if (split := split_named(key))}
     dataset = read_splits(search, path, entries, bases)
+    try:
+        _name_classes(search, path, keys, bases, dataset)
+    except DataError:
+        if not search.settings.names:
+            raise
+    return dataset
+
+
+def _name_classes(search: Search, path: str, keys: dict[str, str], bases: list[str], dataset: Dataset) -> None:
     names = None
-    if "names" in keys and not search.settings.names:
+    names_from = None
+    if "names" in keys:
         found = locate_entry(search, keys["names"], bases)
         if found.places_tried:
             raise DataError(f"{path} names {keys['names']}, which was not found: {found.places_tried}. Pass --names.")
         names = read_names_file(search, found.image)
-        dataset.names_from = found.image
-    if "classes" in keys and not search.settings.names:
+        names_from = found.image
+    if "classes" in keys:
         count = int(keys["classes"]) if keys["classes"].isdecimal() and len(keys["classes"]) < 10 else -1
         if not 0 < count <= MAX_CLASSES or count != len(names or range(count)):
             raise DataError(f"{path} says classes = {keys['classes']}, but has {len(names or [])} names. Correct one.")
         names = names or [f"class{number}" for number in range(count)]
     if names:
         dataset.state(names=names)
-    return dataset
+        dataset.names_from = names_from

@@ -2,10 +2,11 @@
 
 import os
 import re
-from typing import Any
+from typing import Any, get_args
 
 from yoloprep.errors import DataError, UsageError
 from yoloprep.formats.interface import encoding_findings
+from yoloprep.model.facts import Task
 from yoloprep.settings import MAX_CLASSES, parse_kpt_shape
 from yoloprep.sources.dataset import Dataset
 from yoloprep.sources.entries import read_splits
@@ -16,6 +17,7 @@ from yoloprep.sources.recognising import glimpse
 from yoloprep.sources.search import Search
 from yoloprep.storage.yaml_file import Yaml, read_yaml
 
+VAL_IS_TRAIN = "val_is_train"  # the key of an export that has no val, and names train in its place for trainers
 _ABSENT = ("", "~", "null", "None")
 
 
@@ -37,6 +39,8 @@ def read_data_yaml(search: Search, path: str) -> Dataset:
             entries.setdefault(split, []).extend(_texts(path, document, key))
     if _means_its_own_folder(search, folder, entries.get("train", []), bases, "roboflow" in document):
         entries = {split: [entry.removeprefix("../") for entry in written] for split, written in entries.items()}
+    if _texts(path, document, VAL_IS_TRAIN) == ["true"] and entries.get("val") == entries.get("train"):
+        del entries["val"]
     dataset = read_splits(search, path, entries, bases)
     _state(search, path, loaded, dataset)
     return dataset
@@ -63,6 +67,19 @@ def _state(search: Search, path: str, loaded: Yaml, dataset: Dataset) -> None:
         dataset.state(names=names)
         dataset.names_from = path
     dataset.state(kpt_shape=kpt_shape or dataset.facts.kpt_shape, flip_idx=_flip_idx(loaded.values))
+    task = loaded.values.get("task")
+    dataset.state(
+        task=task if task in get_args(Task) else dataset.facts.task,
+        keypoint_names=_keypoint_names(loaded.values) or dataset.facts.keypoint_names,
+    )
+
+
+def _keypoint_names(document: dict[str, Any]) -> list[str] | None:
+    """Ultralytics lists them for each class. They are the dataset's if all classes have the same."""
+    stated = document.get("kpt_names")
+    lists = list(stated.values()) if isinstance(stated, dict) else []
+    are_flat = all(isinstance(names, list) and all(isinstance(name, str) for name in names) for names in lists)
+    return lists[0] if lists and are_flat and all(names == lists[0] for names in lists) else None
 
 
 def _flip_idx(document: dict[str, Any]) -> list[int] | None:

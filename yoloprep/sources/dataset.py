@@ -20,6 +20,7 @@ class Reference(NamedTuple):
     frame: int | None = None
     crop: tuple[int, int, int, int] | None = None
     group: str | None = None
+    source: int = 0  # which of the build's sources it is from
 
     @property
     def folder(self) -> str:

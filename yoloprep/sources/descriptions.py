@@ -78,6 +78,6 @@ def _is_surely_a_datasets(path: str) -> bool:
 
 def _refuse_a_stock_file(path: str, dataset: Dataset) -> None:
     """A trainer's own coco8.yaml has an images/train too, and would name any dataset's classes."""
-    is_guessed = all(each.guessed_from or each.places_tried for each in dataset.splits["train"])
+    is_guessed = all(each.guessed_from or each.places_tried for each in dataset.splits.get("train", []))
     if is_guessed and re.search(r"^download\s*:", glimpse(path), re.MULTILINE):
         raise TrainNotFound(f"{path} describes a dataset that has not been downloaded. Give the folder of images.")

@@ -17,7 +17,7 @@ class TrainNotFound(DataError):
 
 
 def read_splits(search: Search, file: str, entries: dict[str, list[str]], bases: Sequence[str]) -> Dataset:
-    if not entries.get("train"):
+    if not (entries.get("train") or ("train" in entries and any(entries.values()))):  # an export may have val alone
         raise DataError(f"{file} has no train entry. Add one that names the folder or the list of training images.")
     search.read.add(file)
     parts = []

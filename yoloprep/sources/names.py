@@ -35,22 +35,33 @@ def agreed_names(candidates: Iterable[tuple[str, list[str]]]) -> tuple[str | Non
     longest_path, longest = ordered[0]
     for path, names in ordered[1:]:
         if names != longest[: len(names)]:
-            raise DataError(f"{longest_path} and {path} name the classes differently. Say which is right with --names.")
+            raise DataError(
+                f"{longest_path} and {path} name the classes differently. If they are of two datasets, give each as a "
+                "source of its own. Otherwise say which is right with --names."
+            )
     return longest_path, longest
 
 
 def merged(parts: list[tuple[str, Dataset]]) -> Dataset:
-    """One dataset from several, each beside its source."""
+    """One source's dataset from its parts, each beside the file or the folder that gave it."""
+    whole = joined(parts)
+    whole.names_from, names = _merged_names(parts)
+    whole.state(names=names)
+    return whole
+
+
+def joined(parts: list[tuple[str, Dataset]]) -> Dataset:
+    """As `merged`, with no class names."""
     stated = [dataset.facts for _, dataset in parts]
-    names_from, names = _merged_names(parts)
+    tasks = {each.task for each in stated}
     facts = DatasetFacts(
-        names=names,
+        task=tasks.pop() if len(tasks) == 1 else None,
         kpt_shape=next((each.kpt_shape for each in stated if each.kpt_shape), None),
         flip_idx=next((each.flip_idx for each in stated if each.flip_idx), None),
         category_ids={name: number for each in reversed(stated) for name, number in each.category_ids.items()},
         keypoint_names=list(dict.fromkeys(name for each in stated for name in each.keypoint_names or [])) or None,
     )
-    whole = Dataset({}, facts, names_from=names_from)
+    whole = Dataset({}, facts)
     for _, dataset in parts:
         for split, references in dataset.splits.items():
             whole.splits.setdefault(split, []).extend(references)

@@ -49,6 +49,15 @@ def name_classes(search: Search, dataset: Dataset, is_searched: bool) -> None:
             _take_names(search, dataset, far)
 
 
+def name_classes_if_sure(search: Search, dataset: Dataset) -> None:
+    """For --names to be matched against. That is also the remedy for names files that are wrong or disagree."""
+    with contextlib.suppress(DataError):
+        name_classes(search, dataset, is_searched=False)
+    if dataset.names_from and _is_stock(dataset.names_from):
+        dataset.state(names=None)
+        dataset.names_from = None
+
+
 def _take_names(search: Search, dataset: Dataset, paths: list[str]) -> None:
     candidates = [(path, read_names_file(search, path)) for path in paths]
     dataset.names_from, names = agreed_names(candidates)

@@ -10,10 +10,11 @@ from yoloprep.formats import format_named
 from yoloprep.model.facts import Origin
 from yoloprep.settings import SPLITS, Settings, parse_kpt_shape
 from yoloprep.sources.accounting import account_for_the_rest
+from yoloprep.sources.class_lists import Source, joined_classes
 from yoloprep.sources.data_yaml import names_in_yaml
 from yoloprep.sources.dataset import Dataset, Reference
 from yoloprep.sources.entries import no_images
-from yoloprep.sources.names import merged, read_names_file, renamed
+from yoloprep.sources.names import joined, read_names_file
 from yoloprep.sources.reading import read_source
 from yoloprep.sources.search import Search
 from yoloprep.storage.tree import FileTree
@@ -23,30 +24,32 @@ from yoloprep.support.text import path_text
 MOST_PLACES = 5  # that are recorded for a split
 
 
-def open_dataset(tree: FileTree, source: str | None, settings: Settings) -> Dataset:
+def open_dataset(tree: FileTree, sources: Sequence[str], settings: Settings) -> Dataset:
     """Each split comes sorted by path, with no image twice."""
     _require_given_folders(tree, settings)
-    given: list[tuple[str | None, str]] = [(None, source)] if source else []
+    given: list[tuple[str | None, str]] = [(None, source) for source in sources]
     given += [(split, path) for split in SPLITS for path in settings.sources_of(split)]
     whole = Search(tree, "/", settings)
     searched: dict[str, list[str]] = {}
-    parts = []
+    parts: list[Source] = []
     for split, path in given:
         dataset, search = read_source(tree, path, settings)
         if split:
             _keep_as_one_split(dataset, search, split, path)
         else:
             _drop_replaced_splits(dataset, search)
-        parts.append((path, dataset))
+        _number_the_source(dataset, len(parts))
+        parts.append(Source(path, dataset))
         _gather(whole, search)
         if tree.is_folder(path):
             searched |= search.contents
 
-    dataset = merged(parts)
-    dataset.splits = _present_splits(whole, dataset, dict(given))
+    _require_same_keypoints(parts)
+    dataset = joined(list(parts))
+    dataset.splits = _present_splits(whole, dataset, dict(reversed(given)))
     _check_guesses(whole, dataset)
     dataset.splits = {split: _without_repeats(whole, split, part) for split, part in dataset.splits.items()}
-    _settle_names(whole, dataset)
+    _settle_names(whole, dataset, parts)
     account_for_the_rest(whole, dataset, searched)
     dataset.state(kpt_shape=parse_kpt_shape(settings.kpt_shape) or dataset.facts.kpt_shape, origin=_origin(dataset))
     dataset.findings = whole.findings
@@ -106,15 +109,35 @@ def _present_splits(search: Search, dataset: Dataset, sources: dict[str | None, 
     return present
 
 
-def _settle_names(search: Search, dataset: Dataset) -> None:
+def _number_the_source(dataset: Dataset, number: int) -> None:
+    if number:
+        dataset.splits = {
+            split: [each._replace(source=number) for each in references] for split, references in dataset.splits.items()
+        }
+
+
+def _require_same_keypoints(sources: list[Source]) -> None:
+    for fact in ("kpt_shape", "flip_idx"):
+        stated = [(source.path, value) for source in sources if (value := getattr(source.dataset.facts, fact))]
+        for path, value in stated[1:]:
+            first_path, first = stated[0]
+            if (first[0] != value[0]) if fact == "kpt_shape" else (first != value):
+                raise DataError(
+                    f"{first_path} and {path} have other keypoints: their {fact} differs. Build each alone."
+                )
+
+
+def _settle_names(search: Search, dataset: Dataset, sources: list[Source]) -> None:
     settings = search.settings
+    names, classes = joined_classes(sources, _given_names(search) if settings.names else None, settings)
+    dataset.state(names=names, sources=classes)
     if settings.names:
-        dataset.state(names=_given_names(search))
         dataset.names_from = settings.names if isinstance(settings.names, str) else "--names"
-    elif dataset.names and not dataset.goes_by_number():
-        dataset.state(names=renamed(dataset.names, settings))
-    elif not dataset.names:
+    elif names is None:
         _refuse_numbers_beside_names(dataset)
+    else:
+        places = [source.dataset.names_from or source.path for source in sources if source.dataset.names]
+        dataset.names_from = " and ".join(list(dict.fromkeys(places))[:MOST_PLACES])
 
 
 def _refuse_numbers_beside_names(dataset: Dataset) -> None:

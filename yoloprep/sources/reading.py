@@ -9,7 +9,7 @@ from yoloprep.sources.data_yaml import has_names_alone, stated_in_yaml
 from yoloprep.sources.dataset import Dataset
 from yoloprep.sources.descriptions import READERS, read_description
 from yoloprep.sources.lists import read_list
-from yoloprep.sources.nearby_names import name_classes
+from yoloprep.sources.nearby_names import name_classes, name_classes_if_sure
 from yoloprep.sources.search import Search
 from yoloprep.sources.survey import read_folder
 from yoloprep.storage.tree import FileTree
@@ -28,8 +28,11 @@ def read_source(tree: FileTree, source: str, settings: Settings) -> tuple[Datase
         dataset = _read_file(search, source)
     else:
         raise DataError(f"{source} does not exist. Give {KINDS}.")
-    if dataset.goes_by_number() and not (dataset.names or settings.names):
-        name_classes(search, dataset, is_searched=tree.is_folder(source))
+    if dataset.goes_by_number() and not dataset.names:
+        if settings.names:
+            name_classes_if_sure(search, dataset)
+        else:
+            name_classes(search, dataset, is_searched=tree.is_folder(source))
     return dataset, search
 
 

@@ -135,6 +135,11 @@ def write_new(path: str, data: bytes) -> None:
     _backend(path).write_new(path, data)
 
 
+def try_link(path: str, target: str) -> bool:
+    """Make `path` a symbolic link. False in a bucket, and where the system has none to give."""
+    return not (is_remote(path) or is_remote(target)) and local.try_link(path, target)
+
+
 def sync_folder(folder: str) -> None:
     """Put a local folder's entries on the disk, so that the names in it survive a power cut."""
     if not is_remote(folder):

@@ -72,6 +72,15 @@ def write_new(path: str, data: bytes) -> None:
         file.write(data)
 
 
+def try_link(path: str, target: str) -> bool:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    try:
+        os.symlink(os.path.realpath(target), path)
+    except OSError:
+        return False
+    return True
+
+
 def sync_folder(folder: str) -> None:
     try:
         descriptor = os.open(folder, os.O_RDONLY)

@@ -32,6 +32,11 @@ def excerpt(text: str, limit: int = 80) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
+def natural_key(text: str) -> str:
+    """For sorting with 2 before 10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), text)
+
+
 def parse_byte_size(name: str, value: int | str) -> int:
     """From a number, or from text such as 2GB or 512MiB. `name` is for the error."""
     found = re.fullmatch(r"(\d*\.?\d+)\s*(?:([kmgt])(i?))?b?", str(value).strip().lower())

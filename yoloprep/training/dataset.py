@@ -11,7 +11,7 @@ import torch
 
 from yoloprep.augment.layout import Frame, Images, Partners
 from yoloprep.augment.settings import Augment
-from yoloprep.cache.selection import Caches, Classes, keep_classes, open_versions, select, shards_of
+from yoloprep.cache.selection import Caches, Classes, joined_names, keep_classes, open_versions, select, shards_of
 from yoloprep.errors import UsageError, explained, require_whole
 from yoloprep.geometry.boxes import centres_of
 from yoloprep.geometry.sizes import aspect_ratios, resized_hw
@@ -82,8 +82,9 @@ class ShardDataset(torch.utils.data.Dataset[Sample]):
             self.catalog = select(self._versions, split, fraction, seed, rect)
             shards = shards_of(self._versions, self.catalog)
         manifest = self._versions[0].manifest
-        keep_classes(self.catalog, manifest.names, classes, single_cls)
-        self.names = ["item"] if single_cls else manifest.names
+        names = joined_names(self._versions)
+        keep_classes(self.catalog, names, classes, single_cls)
+        self.names = ["item"] if single_cls else names
         self.img_size = self.framing.img_size
         self.aspects = aspect_ratios(self.catalog.original_hw)
         self.batch_shapes = self.framing.shapes(self.aspects, self.framing.batch_size)

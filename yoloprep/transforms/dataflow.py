@@ -27,7 +27,7 @@ def refuse_early(job: Job, flags: Sequence[str]) -> None:
     settings = job.settings
     cloud = PipelineOptions(list(flags)).view_as(GoogleCloudOptions)
     split_sources = [path for split in SPLITS for path in settings.sources_of(split)]
-    for path in (job.source, job.cache, *split_sources, settings.images, settings.labels, settings.names):
+    for path in (*job.sources, job.cache, *split_sources, settings.images, settings.labels, settings.names):
         if isinstance(path, str) and not is_remote(path):
             raise UsageError(f"Dataflow's workers cannot see {path}. Copy it to a bucket, and give its gs:// URL.")
     if missing := [f"--{name}" for name in ("project", "region", "temp_location") if not getattr(cloud, name)]:

@@ -1,141 +1,152 @@
-"""Finding images that are the same file, or the same picture.
+"""Finding images that are the same file, or the same picture. Hashes propose twins, and thumbnails confirm them."""
 
-A picture's hash does not see small objects, so all the frames of a fixed camera have nearly the same one. Among more
-than two look-alikes, twins must also have their small objects in the same places. Just two are one picture.
-"""
-
-from collections.abc import Iterator
-from typing import NamedTuple
+import itertools
+import tempfile
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from yoloprep.geometry.boxes import centres_of
 from yoloprep.model.samples import HASH_BYTES
+from yoloprep.support.components import first_equal, members_by_root
+from yoloprep.verify.likeness import show_the_same
+from yoloprep.verify.lookalikes import NEAREST, SKETCH_LENGTH, crowds_of, nearest_earlier, sketches_of
+from yoloprep.verify.perceptual import thumbnail_from
 
-NEAR_BITS = 32  # of all 256
-NEAR_LOW_BITS = 8  # of the lowest 64, which alone tell smooth pictures apart
 NO_TWIN = -1
-BANDS = 20
-BAND_BITS = 22
-NEIGHBOURS = 8  # that each hash is compared with in a band, so that no crowd of look-alikes takes quadratic time
+SKETCHES_AT_ONCE = 256
+RECENTLY_KEPT = 1024  # of its crowd, that an image is measured against before it is kept too
 
-SMALL_AREAS = 0.04, 0.1  # an object counts in full up to the first share of its image, and not at all from the second
-FIXED_CAMERA_SHARE = 0.1  # of images in series of look-alikes, past which a lone pair is taken for a short series
-NEAR_LAYOUT = 1.0  # a squared distance. An object that is gone adds 4 to it, and one that is elsewhere about 8.
-# For each wave: its radians across the image and down it, and for each class.
-WAVES = np.array([(17, 0, 2.4), (0, 19, 3.8), (29, 23, 1.5), (-23, 31, 4.7)])
-
-
-def layouts_of(index: pa.Table) -> np.ndarray:
-    """For each image, the sum of a few waves' values at its small boxes. Each class shifts the waves its own way."""
-    by_image = index["classes"].combine_chunks()
-    boxes_xyxy = np.asarray(index["boxes_xyxy"].combine_chunks().flatten().flatten()).reshape(-1, 4)
-    areas = (boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]).prod(axis=1)
-    weights = np.interp(areas, SMALL_AREAS, (1, 0))
-    phases = np.column_stack([centres_of(boxes_xyxy)[:, :2], by_image.flatten()]) @ WAVES.T
-    owners = np.asarray(by_image.value_parent_indices())
-    sums = [np.bincount(owners, weights * wave, len(index)) for wave in (*np.cos(phases).T, *np.sin(phases).T)]
-    return np.column_stack(sums).astype(np.float32)
+# Given some images' numbers, each of them with its thumbnail, in any order.
+ThumbnailReader = Callable[[np.ndarray], Iterable[tuple[int, np.ndarray]]]
 
 
 class Hashes(NamedTuple):
+    """By image."""
+
     contents: np.ndarray  # 16 bytes each
     pictures: np.ndarray  # (n, 4) uint64; zeros for a flat image
-    layouts: np.ndarray  # from `layouts_of`
+    original_hw: np.ndarray
 
     @classmethod
-    def of(cls, index: pa.Table) -> "Hashes":
+    def of(cls, index: pa.Table) -> Self:
         contents = bytes.fromhex("".join(index["fingerprint"].fill_null("0" * 32).to_pylist()))
         pictures = b"".join(index["perceptual_hash"].fill_null(bytes(HASH_BYTES)).to_pylist())
         words = np.frombuffer(pictures, np.uint64).reshape(-1, HASH_BYTES // 8)
-        return cls(np.frombuffer(contents, "S16"), words, layouts_of(index))
+        original_hw = np.column_stack([index[side].fill_null(1) for side in ("original_height", "original_width")])
+        return cls(np.frombuffer(contents, "S16"), words, original_hw)
 
     @classmethod
-    def joined(cls, parts: list["Hashes"]) -> "Hashes":
+    def joined(cls, parts: list["Hashes"]) -> Self:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-class Twins(NamedTuple):
-    """Equal images are known by the first of them, so that a crowd of copies makes no crowd of pairs."""
+class _Thumbnails:
+    """Of the files that have look-alikes. They wait in a temporary file, since a video can have a million."""
 
-    same_file: np.ndarray  # by image
-    same_picture: np.ndarray  # by image
-    near: np.ndarray  # (k, 2) pairs of pictures
+    def __init__(self, images: np.ndarray, read: ThumbnailReader) -> None:
+        self.sketches = np.zeros((len(images), SKETCH_LENGTH), np.float32)
+        self._spans = np.zeros((len(images), 2), np.int64)
+        if not len(images):
+            return
+        unread = iter(read(images))
+        with tempfile.TemporaryFile() as file:
+            while batch := list(itertools.islice(unread, SKETCHES_AT_ONCE)):
+                numbers, thumbnails = zip(*batch, strict=True)
+                places = np.searchsorted(images, numbers)
+                sizes = [each.size for each in thumbnails]
+                ends = file.tell() + np.cumsum(sizes)
+                self._spans[places] = np.column_stack([ends - sizes, ends])
+                self.sketches[places] = sketches_of(thumbnails)
+                file.writelines(each.data for each in thumbnails)
+            file.flush()
+            self._data = np.asarray(np.memmap(file, np.uint8, "r"))
+
+    def __getitem__(self, place: int) -> np.ndarray:
+        start, end = self._spans[place].tolist()
+        return thumbnail_from(self._data[start:end])
+
+
+class Twins:
+    """The twins among some images, which are known by their numbers. A flat image is a twin only of the same file."""
+
+    def __init__(self, hashes: Hashes, read_thumbnails: ThumbnailReader) -> None:
+        self.same_file = first_equal(hashes.contents)  # by image, the first with its bytes
+        self._count = len(self.same_file)
+        distinct = np.flatnonzero((self.same_file == np.arange(self._count)) & hashes.pictures.any(axis=1))
+        roots = crowds_of(hashes.pictures[distinct])
+        has_company = np.bincount(roots)[roots] > 1
+        alike = distinct[has_company]
+        self._thumbnails = _Thumbnails(alike, read_thumbnails)
+        self._sizes = hashes.original_hw[alike].tolist()
+
+        places = np.full(self._count, -1)
+        places[alike] = np.arange(len(alike))
+        self._places = places[self.same_file]  # of each image's thumbnail
+        in_a_crowd = np.flatnonzero(self._places >= 0)
+        crowd_roots = roots[has_company][self._places[in_a_crowd]]
+        self._crowds = [in_a_crowd[members] for members in members_by_root(crowd_roots) if len(members)]
+
+    def are_twins(self, first: int, second: int) -> bool:
+        """Of two images of one crowd."""
+        place = self._places[first]
+        other = self._places[second]
+        return show_the_same(self._thumbnails[place], self._thumbnails[other], self._sizes[place] == self._sizes[other])
 
     def earlier(self, among: np.ndarray) -> np.ndarray:
-        """For each image, a twin before it in the mask `among`, or NO_TWIN. The same file is the better witness."""
-        of_picture = _first_among(among, self.same_picture, self.near)
-        of_file = _first_among(among, self.same_file, self.near[:0])
-        images = np.arange(len(among))
-        return np.where(of_file < images, of_file, np.where(of_picture < images, of_picture, NO_TWIN))
+        """For each image in the mask, a twin before it in the mask. All else is NO_TWIN."""
+        return self._find(among, among, ranks=np.arange(self._count))
 
-    def families(self) -> np.ndarray:
-        """For each image, the first image that a chain of twins leads to."""
-        roots = np.arange(len(self.same_picture))
-        while (roots[self.near[:, 0]] != roots[self.near[:, 1]]).any():
-            ends = roots[self.near]
-            np.minimum.at(roots, ends.max(axis=1), ends.min(axis=1))
-            while (roots != roots[roots]).any():
-                roots = roots[roots]
-        return np.asarray(roots[self.same_picture])
+    def across(self, wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """For each image in the mask `wanted`, a twin in the mask `among`, which has no image in common with it."""
+        return self._find(wanted, among, ranks=np.arange(self._count) + self._count * wanted)
 
+    def _find(self, wanted: np.ndarray, among: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        """An image's twin has a lower rank. The same file is the better witness."""
+        images = np.arange(self._count)
+        firsts = np.full(self._count, self._count)
+        np.minimum.at(firsts, self.same_file[among], images[among])
+        first_copies = firsts[self.same_file]
+        is_eligible = first_copies == images
+        twins = np.where(wanted & (first_copies < self._count) & ~is_eligible, first_copies, NO_TWIN)
+        is_open = wanted & (twins == NO_TWIN)
+        for crowd in self._crowds:
+            members = crowd[is_open[crowd] | is_eligible[crowd]]
+            if len(members) < 2 or not is_open[members].any():
+                continue
+            members = members[np.argsort(ranks[members])]
+            for image, proposed in self._proposals(members, is_eligible[members]):
+                if is_open[image]:
+                    twins[image] = self._first_twin(image, proposed)
+        return twins
 
-def _first_among(among: np.ndarray, groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """For each image, the first one in the mask that is in its group, or in a group that is paired with it."""
-    firsts = np.full(len(among), len(among))
-    np.minimum.at(firsts, groups[among], np.flatnonzero(among))
-    np.minimum.at(firsts, pairs.ravel(), firsts[pairs[:, ::-1].ravel()])
-    return np.asarray(firsts[groups])
+    def stand_ins(self) -> np.ndarray:
+        """For each image, the twin that is kept in its place, or itself. The earlier one is kept."""
+        stand_ins = np.arange(self._count)
+        for crowd in self._crowds:
+            members = crowd[self.same_file[crowd] == crowd]
+            kept: list[int] = []
+            kept_sketches = np.empty((len(members), SKETCH_LENGTH), np.float32)
+            for image, proposed in self._proposals(members, np.ones(len(members), bool)):
+                sketch = self._thumbnails.sketches[self._places[image]]
+                oldest = max(len(kept) - RECENTLY_KEPT, 0)
+                offsets = kept_sketches[oldest : len(kept)] - sketch
+                nearest = np.einsum("ij,ij->i", offsets, offsets).argsort()[:NEAREST] + oldest
+                twin = self._first_twin(image, [*(kept[at] for at in nearest), *stand_ins[proposed].tolist()])
+                if twin == NO_TWIN:
+                    kept_sketches[len(kept)] = sketch
+                    kept.append(image)
+                else:
+                    stand_ins[image] = twin
+        return np.asarray(stand_ins[self.same_file])
 
+    def _proposals(self, members: np.ndarray, is_eligible: np.ndarray) -> Iterable[tuple[int, list[int]]]:
+        """Each member, with the eligible ones before it that are likeliest to be its twins."""
+        nearest = nearest_earlier(self._thumbnails.sketches[self._places[members]], is_eligible)
+        images = members.tolist()
+        for image, row in zip(images, nearest.tolist(), strict=True):
+            yield image, [images[at] for at in row if at >= 0]
 
-def find_twins(hashes: Hashes) -> Twins:
-    """A flat image is a twin only of the same file."""
-    same_file = _first_equal(hashes.contents)
-    textured = hashes.pictures.any(axis=1)
-    layouts = hashes.layouts[same_file]  # one file is one picture, however it is labelled
-    both = np.hstack([hashes.pictures.view(np.uint32), np.rint(16 * layouts).astype(np.int32).view(np.uint32)])
-    keys = both.view(f"S{4 * both.shape[1]}").ravel()
-    same_picture = np.where(textured, _first_equal(keys), same_file)
-    distinct = np.flatnonzero(textured & (same_picture == np.arange(len(keys))))
-    pairs = distinct[_near_pairs(hashes.pictures[distinct], layouts[distinct])]
-    are_alike = np.square(layouts[pairs[:, 0]] - layouts[pairs[:, 1]]).sum(axis=1) <= NEAR_LAYOUT
-    have_no_others = (np.bincount(pairs.ravel(), minlength=len(keys))[pairs] == 1).all(axis=1)
-    in_a_series = np.unique(pairs[~are_alike & ~have_no_others])
-    is_fixed_camera = len(in_a_series) > FIXED_CAMERA_SHARE * len(keys)
-    return Twins(same_file, same_picture, pairs[are_alike | (have_no_others & ~np.bool_(is_fixed_camera))])
-
-
-def _first_equal(keys: np.ndarray) -> np.ndarray:
-    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    return np.asarray(firsts[groups])
-
-
-def _near_pairs(pictures: np.ndarray, layouts: np.ndarray) -> np.ndarray:
-    """Near hashes very likely agree in all the bits of some band. Bands take from the lower, steadier half."""
-    rng = np.random.default_rng(0)
-    pairs = np.empty((0, 2), np.int64)
-    for band in range(BANDS if len(pictures) > 1 else 0):
-        bits = np.uint64(1) << rng.permutation(64)[:BAND_BITS].astype(np.uint64)
-        shuffled = rng.permutation(len(pictures))
-        steps = np.rint(4 * layouts[shuffled, band % layouts.shape[1]]).astype(np.int16)
-        shuffled = shuffled[np.argsort(steps, kind="stable")]  # so that like layouts are neighbours in a crowd
-        keys = pictures[shuffled, band % 2] & np.bitwise_or.reduce(bits)
-        by_key = np.argsort(keys, kind="stable")
-        found = _near_neighbours(pictures, shuffled[by_key], keys[by_key])
-        pairs = _distinct_rows(np.sort(np.concatenate([pairs, *found]), axis=1))
-    return pairs
-
-
-def _near_neighbours(pictures: np.ndarray, order: np.ndarray, sorted_keys: np.ndarray) -> Iterator[np.ndarray]:
-    for gap in range(1, NEIGHBOURS + 1):
-        at = np.flatnonzero(sorted_keys[gap:] == sorted_keys[:-gap])
-        candidates = np.column_stack([order[at], order[at + gap]])
-        distances = np.bitwise_count(pictures[candidates[:, 0]] ^ pictures[candidates[:, 1]])
-        yield candidates[(distances[:, 0] <= NEAR_LOW_BITS) & (distances.sum(axis=1) <= NEAR_BITS)]
-
-
-def _distinct_rows(pairs: np.ndarray) -> np.ndarray:
-    # Asking for counts makes NumPy sort, which is many times faster here than its hashing.
-    packed, _ = np.unique(pairs[:, 0] << 32 | pairs[:, 1], return_counts=True)
-    return np.column_stack(np.divmod(packed, 1 << 32))
+    def _first_twin(self, image: int, proposed: list[int]) -> int:
+        return next((other for other in dict.fromkeys(proposed) if self.are_twins(image, other)), NO_TWIN)

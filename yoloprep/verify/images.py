@@ -12,6 +12,7 @@ from yoloprep.geometry.sizes import resized_hw
 from yoloprep.settings import Settings
 from yoloprep.verify.decoders import Decoded, Rejected, decoding
 from yoloprep.verify.jpeg import photo_memory
+from yoloprep.verify.perceptual import shrunk
 
 
 class VerifiedImage(NamedTuple):
@@ -21,6 +22,7 @@ class VerifiedImage(NamedTuple):
     orientation: int = UPRIGHT
     real_share: float = 1.0  # of the file's rows, from its first; the rest was cut off
     is_its_jpeg: bool = False  # decoding the file gives these very pixels
+    shrunk: np.ndarray | None = None  # for its thumbnail
 
 
 def verify_image(data: bytes, settings: Settings) -> VerifiedImage:
@@ -40,6 +42,7 @@ def _upright_and_resized(decoded: Decoded, settings: Settings) -> VerifiedImage:
     if decoded.orientation != UPRIGHT:
         pixels = upright_pixels(pixels, decoded.orientation, photo_memory(pixels.shape))
     original_hw = pixels.shape[0], pixels.shape[1]
+    for_thumbnail = shrunk(pixels)
     img_size = settings.img_size
     height, width = _stored_hw(original_hw, img_size)
     if (height, width) != original_hw:
@@ -52,6 +55,7 @@ def _upright_and_resized(decoded: Decoded, settings: Settings) -> VerifiedImage:
         decoded.orientation,
         real_share=decoded.real_rows / len(decoded.pixels),
         is_its_jpeg=decoded.plain_jpeg and pixels is decoded.pixels,
+        shrunk=for_thumbnail,
     )
 
 

@@ -1,41 +1,73 @@
-"""How images look: a mean colour, and a hash that survives resizing and re-encoding."""
+"""How images look: a mean colour, a thumbnail, and a hash that survives resizing and re-encoding.
 
-from typing import NamedTuple
+A thumbnail is a square of brightness, above the two colour differences at half the size, side by side. It is made
+from the image at its own size, so that no setting of the cache changes it.
+"""
+
+import math
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
 from yoloprep.model.samples import HASH_BYTES
 
+THUMBNAIL_SIDES = {160: 32, 1024: 64, math.inf: 128}  # by the longest side of the images that get it
 MIN_TEXTURE = 1.0  # the sign of a weaker frequency is noise
-SIDE = 32
-_BRIGHTNESS = np.array([0.299, 0.587, 0.114])
-_COSINES = cv2.dct(np.eye(SIDE), flags=cv2.DCT_ROWS)
-_BY_FREQUENCY = np.argsort(np.add.outer(np.arange(SIDE), np.arange(SIDE)).ravel(), kind="stable")
+HASHED_SIDE = 32
+_COSINES = cv2.dct(np.eye(HASHED_SIDE), flags=cv2.DCT_ROWS)
+_BY_FREQUENCY = np.argsort(np.add.outer(np.arange(HASHED_SIDE), np.arange(HASHED_SIDE)).ravel(), kind="stable")
 _HASHED = _BY_FREQUENCY[1 : 1 + 8 * HASH_BYTES]  # the very lowest is the mean
 
 
-class Appearance(NamedTuple):
-    perceptual_hash: bytes | None  # None for a blank or flat image
-    mean_rgb: list[int]
+def shrunk(pixels: np.ndarray) -> np.ndarray:
+    """RGB, at the side of its thumbnail. Sampling first and averaging after costs a fifth of averaging every pixel."""
+    longest = max(pixels.shape[:2])
+    side = next(side for limit, side in THUMBNAIL_SIDES.items() if longest <= limit)
+    sampled_side = side * (2 if longest <= 5 * side else 4)
+    square = cv2.resize(pixels, (sampled_side, sampled_side))
+    return with_width(square, side)
 
 
-def thumbnail(pixels: np.ndarray) -> np.ndarray:
-    """Sampling first and averaging after costs a fraction of averaging every pixel."""
-    return cv2.resize(pixels, (2 * SIDE, 2 * SIDE))
+def with_width(picture: np.ndarray, width: int) -> np.ndarray:
+    """By halving, which OpenCV does many times faster than any other averaging."""
+    while picture.shape[1] > width:
+        picture = cv2.resize(picture, (picture.shape[1] // 2, len(picture) // 2), interpolation=cv2.INTER_AREA)
+    return picture
 
 
-def appearances_of(thumbnails: list[np.ndarray]) -> list[Appearance]:
-    """Many at once, since for one the calls cost far more than the arithmetic."""
-    count = len(thumbnails)
-    stack = cv2.resize(np.concatenate(thumbnails), (SIDE, count * SIDE), interpolation=cv2.INTER_AREA)
-    planes = np.stack(cv2.split(stack)).reshape(3, count, SIDE, SIDE)
-    brightness = np.einsum("c,cnyx->nyx", _BRIGHTNESS, planes)
-    frequencies = (_COSINES.T @ brightness @ _COSINES).reshape(count, -1)[:, _HASHED]
+def thumbnails_of(squares: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """From what `shrunk` gives. Many at once, since for one the calls cost far more than the arithmetic."""
+    thumbnails: dict[int, np.ndarray] = {}
+    for side in {len(square) for square in squares}:
+        chosen = [at for at, square in enumerate(squares) if len(square) == side]
+        stack = np.concatenate([squares[at] for at in chosen])
+        brightness, *colours = cv2.split(cv2.cvtColor(stack, cv2.COLOR_RGB2YCrCb))
+        planes = brightness, with_width(np.hstack(colours), side)
+        joined = np.concatenate([plane.reshape(len(chosen), -1, side) for plane in planes], axis=1)
+        thumbnails.update(zip(chosen, joined, strict=True))
+    return [thumbnails[at] for at in range(len(squares))]
+
+
+def thumbnail_from(data: bytes | np.ndarray) -> np.ndarray:
+    """From its bytes."""
+    return np.frombuffer(data, np.uint8).reshape(-1, math.isqrt(len(data) * 2 // 3))
+
+
+def hashes_of(thumbnails: Sequence[np.ndarray]) -> list[bytes | None]:
+    """None for a blank or flat image."""
+    brightness = np.array([with_width(each, HASHED_SIDE)[:HASHED_SIDE] for each in thumbnails], np.float64)
+    frequencies = (_COSINES.T @ brightness @ _COSINES).reshape(len(thumbnails), -1)[:, _HASHED]
     textured = np.count_nonzero(np.abs(frequencies[:, :64]) > MIN_TEXTURE, axis=1) >= 32
     hashes = np.packbits(frequencies > MIN_TEXTURE, axis=1)
-    means = np.rint(planes.mean(axis=(2, 3)).T).astype(int)
-    return [
-        Appearance(bits.tobytes() if has_texture else None, mean)
-        for bits, has_texture, mean in zip(hashes, textured.tolist(), means.tolist(), strict=True)
-    ]
+    return [bits.tobytes() if has_texture else None for bits, has_texture in zip(hashes, textured, strict=True)]
+
+
+def colour_sample(pixels: np.ndarray) -> np.ndarray:
+    return cv2.resize(pixels, (64, 64))
+
+
+def mean_colours(samples: Sequence[np.ndarray]) -> list[list[int]]:
+    """From what `colour_sample` gives."""
+    planes = np.stack(cv2.split(with_width(np.concatenate(samples), 32))).reshape(3, len(samples), -1)
+    return list(np.rint(planes.mean(axis=2).T).astype(int).tolist())

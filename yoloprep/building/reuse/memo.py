@@ -80,9 +80,9 @@ class Previous:
         tables = (read_memo(self.cache, self.manifest, entry) for entry in entries)
         return [table for table in tables if table is not None]
 
-    def are_whole(self, shards: pa.Array, sizes: pa.Array) -> np.ndarray:
-        """For each image, whether its shard can be built on."""
-        encoded = shards.dictionary_encode()
+    def are_whole(self, file_names: pa.Array, sizes: pa.Array) -> np.ndarray:
+        """For each image, whether the file that holds it can be built on."""
+        encoded = file_names.dictionary_encode()
         names = encoded.dictionary.to_pylist()
         found = [None if name + DAMAGED_SUFFIX in self.sizes else self.sizes.get(name) for name in names]
         return are_equal(pa.array(found, pa.int64()).take(encoded.indices), sizes)

@@ -97,7 +97,9 @@ class Recall:
         keys = fields["reuse_key"].dictionary_encode()
         holds = pa.array([key_holds(key, self._job.settings) for key in keys.dictionary.to_pylist()], pa.bool_())
         was_rejected = np.asarray(fields["height"].is_null())
-        is_there = was_rejected | self._previous.are_whole(fields["shard"], fields["shard_bytes"])
+        has_pixels = self._previous.are_whole(fields["shard"], fields["shard_bytes"])
+        has_thumbnail = self._previous.are_whole(fields["thumbnails"], fields["thumbnails_bytes"])
+        is_there = was_rejected | (has_pixels & has_thumbnail)
         return np.asarray(holds.take(keys.indices).fill_null(False)) & is_there
 
 

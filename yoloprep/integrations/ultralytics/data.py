@@ -40,7 +40,8 @@ class Data:
         if theirs:  # they have their own idea of where `path` points, and it must be the same data
             if theirs["channels"] != 3:
                 raise UsageError(f"{data} has channels: {theirs['channels']}. yoloprep supports RGB alone.")
-            stated = {name: theirs[name] for name in (*SPLITS, "names", "kpt_shape", "flip_idx") if theirs.get(name)}
+            keys = *SPLITS, "names", "task", "kpt_shape", "flip_idx"
+            stated = {name: theirs[name] for name in keys if theirs.get(name)}
             self._source = self._write("source.yaml", stated | {"path": os.path.abspath(theirs["path"])})
 
         summary = info(self.cache(img_size))

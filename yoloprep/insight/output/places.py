@@ -1,16 +1,13 @@
 """Where the curating commands may write: over nothing of the user's, and never among a dataset's images."""
 
 import os
-from typing import Any
 
 import pyarrow.compute as pc
 
 from yoloprep.cache.locks import HeldVersion
 from yoloprep.cache.reading import read_index
 from yoloprep.errors import UsageError
-from yoloprep.model.facts import DatasetFacts
 from yoloprep.storage import files
-from yoloprep.storage.yaml_file import write_yaml
 
 MAKER = "made by yoloprep"  # near the start of each file that a later run may replace
 MAKER_WITHIN_BYTES = 1024
@@ -44,12 +41,3 @@ def require_outside_source(path: str, version: HeldVersion) -> None:
 def _real(path: str) -> str:
     """For comparing only."""
     return os.path.normpath(f"/{path}") if files.is_remote(path) else os.path.realpath(path)
-
-
-def write_data_yaml(folder: str, splits: dict[str, Any], facts: DatasetFacts) -> None:
-    document = splits | {"names": dict(enumerate(facts.names or []))}
-    if facts.keypoints:
-        document["kpt_shape"] = list(facts.keypoints)
-        if facts.flip_idx:
-            document["flip_idx"] = facts.flip_idx
-    write_yaml(f"{folder}/data.yaml", document)

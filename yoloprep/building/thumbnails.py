@@ -1,0 +1,68 @@
+"""The thumbnails that twins are confirmed on. Each shard's lie in one table, and the memo says in which."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from yoloprep.cache.inventory import THUMBNAILS_PREFIX
+from yoloprep.cache.manifest import NamedFile, StoredFile
+from yoloprep.cache.shards import Shard, read_image
+from yoloprep.cache.tables import PLACE, decode_table, encode_table
+from yoloprep.model.pixel_format import PixelFormat
+from yoloprep.storage import files
+from yoloprep.verify.perceptual import shrunk, thumbnail_from, thumbnails_of
+
+COLUMNS = ["fingerprint", *PLACE]
+TABLES_AHEAD = 8
+
+
+def encode_thumbnails(fingerprints: list[str], thumbnails: list[np.ndarray]) -> tuple[NamedFile, memoryview]:
+    table = pa.table({"fingerprint": fingerprints, "thumbnail": [each.tobytes() for each in thumbnails]})
+    data = encode_table(table, compression="none")
+    stored = StoredFile(len(data), files.checksum(data))
+    return NamedFile(f"{THUMBNAILS_PREFIX}{stored.checksum}.parquet", stored), data
+
+
+@dataclass(frozen=True)
+class StoredThumbnails:
+    cache: str
+    memo_paths: list[str]
+    files: dict[str, StoredFile]
+
+    def of(self, images: np.ndarray, rows: pa.Table) -> Iterator[tuple[int, np.ndarray]]:
+        """Each image's number and thumbnail, in any order. They are different files, and their rows have COLUMNS.
+
+        Those that are lost, or that an older build never made, come from the stored images.
+        """
+        unread = {fingerprint: at for at, fingerprint in enumerate(rows["fingerprint"].to_pylist())}
+        for table in _read_tables(self._paths_for(rows["fingerprint"]), None):
+            for fingerprint, data in zip(table["fingerprint"].to_pylist(), table["thumbnail"].to_pylist(), strict=True):
+                if fingerprint in unread:
+                    yield images[unread.pop(fingerprint)], thumbnail_from(data)
+        for at in unread.values():
+            (row,) = rows.slice(at, 1).to_pylist()
+            shard = Shard(self.cache, row["shard"], self.files[row["shard"]])
+            pixels = np.empty(PixelFormat().shape_of(row["height"], row["width"]), np.uint8)
+            yield images[at], thumbnails_of([shrunk(read_image(shard, row["offset"], row["length"], pixels))])[0]
+
+    def _paths_for(self, fingerprints: pa.ChunkedArray) -> list[str]:
+        columns = ["image.fingerprint", "image.thumbnails"]
+        parts = [table.flatten() for table in _read_tables(self.memo_paths, columns)]
+        parts = [part for part in parts if part.column_names == columns]
+        if not parts:
+            return []
+        places = pa.concat_tables(parts)
+        names = places["image.thumbnails"].filter(pc.is_in(places["image.fingerprint"], fingerprints.combine_chunks()))
+        return [f"{self.cache}/{name}" for name in names.unique().to_pylist() if name in self.files]
+
+
+def _read_tables(paths: Iterable[str], columns: list[str] | None) -> Iterator[pa.Table]:
+    """Those that are whole. A table is named after its checksum."""
+    paths = list(paths)
+    for path, data in zip(paths, files.read_each(paths, math.inf, TABLES_AHEAD), strict=True):
+        if isinstance(data, bytes) and path.endswith(f"{files.checksum(data)}.parquet"):
+            yield decode_table(data, columns)

@@ -1,0 +1,1 @@
+"""Writing a cache out as a dataset again. `export` and `split` both do it through `writing.write_dataset`."""
