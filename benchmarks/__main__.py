@@ -19,7 +19,7 @@ MODULES = {
     "reading": ["sources", "formats", "survey"],
     "clusters": ["dask", "bucket", "scale"],
     "streaming": ["encoded", "stream"],
-    "insight": ["insight", "anchors"],
+    "insight": ["twins", "anchors"],
     "learning": ["learning"],
 }
 HOMES = {name: module for module, names in MODULES.items() for name in names}

@@ -6,13 +6,14 @@ import numpy as np
 import pyarrow as pa
 
 from yoloprep.building import thumbnails
+from yoloprep.building.indexing import IndexedPart
 from yoloprep.building.job import Job
 from yoloprep.building.rect import IndexedDataset
 from yoloprep.cache.tables import decode_table
 from yoloprep.findings import Finding
 from yoloprep.storage import files
 from yoloprep.support.components import first_equal
-from yoloprep.verify.duplicates import NO_TWIN, Hashes, Twins
+from yoloprep.verify.duplicates import NO_TWIN, Hashes, ThumbnailReader, Twins
 
 
 def find_duplicates(dataset: IndexedDataset, job: Job) -> IndexedDataset:
@@ -27,11 +28,23 @@ def find_duplicates(dataset: IndexedDataset, job: Job) -> IndexedDataset:
 
     memo_paths = [f"{job.output}/{part.memo.file}" for part in parts]
     stored = thumbnails.StoredThumbnails(job.cache, memo_paths, dataset.part_files)
-    twins = Twins(
-        Hashes.joined([part.hashes for part in parts]), lambda images: stored.of(images, index().take(images))
-    )
-
     splits = np.repeat([part.split for part in parts], [len(part.groups) for part in parts])
+    same_file, repeats, leaked_from = _twins_of(parts, splits, lambda images: stored.of(images, index().take(images)))
+    if (repeats == NO_TWIN).all() and (leaked_from == NO_TWIN).all():
+        return dataset
+
+    paths = index()["path"]
+    repeat_codes = np.where(same_file[repeats] == same_file, "duplicate-exact", "duplicate-near")
+    findings = [
+        *_findings(np.full(len(splits), "split-leak"), leaked_from, paths, splits),
+        *_findings(repeat_codes, repeats, paths, splits),
+    ]
+    return dataset.with_findings(findings, [finding.file for finding in findings], job)
+
+
+def _twins_of(parts: list[IndexedPart], splits: np.ndarray, read: ThumbnailReader) -> tuple[np.ndarray, ...]:
+    """By image: the first with its bytes, an earlier twin in its split, and what it leaks from in train."""
+    twins = Twins(Hashes.joined([part.hashes for part in parts]), read)
     repeats = np.full(len(splits), NO_TWIN)
     for split in dict.fromkeys(part.split for part in parts):
         inside = splits == split
@@ -42,16 +55,7 @@ def find_duplicates(dataset: IndexedDataset, job: Job) -> IndexedDataset:
     first_of_group = first_equal(groups)
     has_group_in_train = (groups != 0) & ~in_train & in_train[first_of_group]
     leaked_from = np.where(has_group_in_train & (leaked_from == NO_TWIN), first_of_group, leaked_from)
-    if (repeats == NO_TWIN).all() and (leaked_from == NO_TWIN).all():
-        return dataset
-
-    paths = index()["path"]
-    repeat_codes = np.where(twins.same_file[repeats] == twins.same_file, "duplicate-exact", "duplicate-near")
-    findings = [
-        *_findings(np.full(len(splits), "split-leak"), leaked_from, paths, splits),
-        *_findings(repeat_codes, repeats, paths, splits),
-    ]
-    return dataset.with_findings(findings, [finding.file for finding in findings], job)
+    return twins.same_file, repeats, leaked_from
 
 
 def _findings(codes: np.ndarray, twins: np.ndarray, paths: pa.ChunkedArray, splits: np.ndarray) -> list[Finding]:

@@ -46,7 +46,7 @@ def create_dataloader(
     """Make a loader of batches from a cache.
 
     Args:
-        cache: A folder, a gs:// or s3:// URL, or a list of caches with the same class names.
+        cache: A folder, a gs:// or s3:// URL, or a list of caches, whose classes are joined by name.
         split: "train", "val" or "test".
         batch_size: For each rank.
         augment: A recipe. With None, the images are only letterboxed.

@@ -11,12 +11,13 @@ import pyarrow as pa
 from yoloprep.model.samples import HASH_BYTES
 from yoloprep.support.components import first_equal, members_by_root
 from yoloprep.verify.likeness import show_the_same
-from yoloprep.verify.lookalikes import NEAREST, SKETCH_LENGTH, crowds_of, nearest_earlier, sketches_of
+from yoloprep.verify.lookalikes import SKETCH_LENGTH, crowds_of, nearest_earlier, sketches_of
 from yoloprep.verify.perceptual import thumbnail_from
 
 NO_TWIN = -1
 SKETCHES_AT_ONCE = 256
 RECENTLY_KEPT = 1024  # of its crowd, that an image is measured against before it is kept too
+NEAREST_KEPT = 6  # of those, that it is compared with
 
 # Given some images' numbers, each of them with its thumbnail, in any order.
 ThumbnailReader = Callable[[np.ndarray], Iterable[tuple[int, np.ndarray]]]
@@ -132,7 +133,7 @@ class Twins:
                 sketch = self._thumbnails.sketches[self._places[image]]
                 oldest = max(len(kept) - RECENTLY_KEPT, 0)
                 offsets = kept_sketches[oldest : len(kept)] - sketch
-                nearest = np.einsum("ij,ij->i", offsets, offsets).argsort()[:NEAREST] + oldest
+                nearest = np.einsum("ij,ij->i", offsets, offsets).argsort()[:NEAREST_KEPT] + oldest
                 twin = self._first_twin(image, [*(kept[at] for at in nearest), *stand_ins[proposed].tolist()])
                 if twin == NO_TWIN:
                     kept_sketches[len(kept)] = sketch

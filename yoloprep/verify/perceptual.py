@@ -15,7 +15,7 @@ from yoloprep.model.samples import HASH_BYTES
 THUMBNAIL_SIDES = {160: 32, 1024: 64, math.inf: 128}  # by the longest side of the images that get it
 MIN_TEXTURE = 1.0  # the sign of a weaker frequency is noise
 HASHED_SIDE = 32
-_COSINES = cv2.dct(np.eye(HASHED_SIDE), flags=cv2.DCT_ROWS)
+_COSINES = cv2.dct(np.eye(HASHED_SIDE), flags=cv2.DCT_ROWS).astype(np.float32)
 _BY_FREQUENCY = np.argsort(np.add.outer(np.arange(HASHED_SIDE), np.arange(HASHED_SIDE)).ravel(), kind="stable")
 _HASHED = _BY_FREQUENCY[1 : 1 + 8 * HASH_BYTES]  # the very lowest is the mean
 
@@ -24,9 +24,10 @@ def shrunk(pixels: np.ndarray) -> np.ndarray:
     """RGB, at the side of its thumbnail. Sampling first and averaging after costs a fifth of averaging every pixel."""
     longest = max(pixels.shape[:2])
     side = next(side for limit, side in THUMBNAIL_SIDES.items() if longest <= limit)
-    sampled_side = side * (2 if longest <= 5 * side else 4)
-    square = cv2.resize(pixels, (sampled_side, sampled_side))
-    return with_width(square, side)
+    if 5 * side < longest <= 11 * side:
+        pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    sampled_side = side * (2 if longest <= 11 * side else 4)
+    return with_width(cv2.resize(pixels, (sampled_side, sampled_side)), side)
 
 
 def with_width(picture: np.ndarray, width: int) -> np.ndarray:
@@ -43,7 +44,7 @@ def thumbnails_of(squares: Sequence[np.ndarray]) -> list[np.ndarray]:
         chosen = [at for at, square in enumerate(squares) if len(square) == side]
         stack = np.concatenate([squares[at] for at in chosen])
         brightness, *colours = cv2.split(cv2.cvtColor(stack, cv2.COLOR_RGB2YCrCb))
-        planes = brightness, with_width(np.hstack(colours), side)
+        planes = brightness, np.hstack([with_width(each, side // 2) for each in colours])
         joined = np.concatenate([plane.reshape(len(chosen), -1, side) for plane in planes], axis=1)
         thumbnails.update(zip(chosen, joined, strict=True))
     return [thumbnails[at] for at in range(len(squares))]
@@ -56,7 +57,7 @@ def thumbnail_from(data: bytes | np.ndarray) -> np.ndarray:
 
 def hashes_of(thumbnails: Sequence[np.ndarray]) -> list[bytes | None]:
     """None for a blank or flat image."""
-    brightness = np.array([with_width(each, HASHED_SIDE)[:HASHED_SIDE] for each in thumbnails], np.float64)
+    brightness = np.array([with_width(each, HASHED_SIDE)[:HASHED_SIDE] for each in thumbnails], np.float32)
     frequencies = (_COSINES.T @ brightness @ _COSINES).reshape(len(thumbnails), -1)[:, _HASHED]
     textured = np.count_nonzero(np.abs(frequencies[:, :64]) > MIN_TEXTURE, axis=1) >= 32
     hashes = np.packbits(frequencies > MIN_TEXTURE, axis=1)
