@@ -20,7 +20,7 @@ MODULES = {
     "clusters": ["dask", "bucket", "scale"],
     "streaming": ["encoded", "stream"],
     "insight": ["twins", "anchors"],
-    "learning": ["learning"],
+    "learning": ["learning", "learning_shapes"],
 }
 HOMES = {name: module for module, names in MODULES.items() for name in names}
 

@@ -1,40 +1,75 @@
-"""Whether a model learns as well through our loader: yolo11n from scratch on BCCD, with several seeds."""
+"""Whether a model learns as well through our loader: yolo11n from scratch, with several seeds."""
 
 import json
+import shutil
 import statistics
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import yoloprep
 from benchmarks.harness import heading, python, report
 from tests.tools import peer
+from tests.tools.figures import write_figures
 from yoloprep.support.machine import usable_cores
 
-SEEDS, EPOCHS = range(5), 40
+
+class Run(NamedTuple):
+    task: str
+    img_size: int
+    epochs: int
+    seeds: int
+
+
+RUNS = {
+    "voc-bccd": Run("detect", 160, 40, 5),
+    "seg-leaves": Run("segment", 128, 30, 3),
+    "obb-blue-labels": Run("obb", 160, 30, 3),
+    "figures": Run("pose", 128, 30, 3),
+}
+
+
+def data_yaml(workspace, name):
+    """A copy, since Ultralytics writes into a dataset. It does not read VOC either."""
+    root = workspace.empty(f"learning-{name}")
+    if name == "figures":
+        write_figures(root)
+    elif name == "voc-bccd":
+        yoloprep.export(workspace.built(name), root)
+    else:
+        shutil.copytree(workspace.data / name, root, copy_function=shutil.copyfile)
+    return root / "data.yaml"
+
+
+def compare(workspace, names):
+    def scores(loader, data, run, seed):
+        arguments = [loader, str(data), str(workspace.folder / "runs"), seed, run.epochs, run.task, run.img_size]
+        output, _ = python("-m", __name__, json.dumps(arguments))
+        return json.loads(output.splitlines()[-1])
+
+    heading("data", "loader", "mAP50 by seed", "mean", "mAP50-95 by seed", "mean")
+    for name in names:
+        run = RUNS[name]
+        data = data_yaml(workspace, name)
+        with ThreadPoolExecutor(usable_cores()) as threads:
+            futures = {
+                loader: [threads.submit(scores, loader, data, run, seed) for seed in range(run.seeds)]
+                for loader in ("Ultralytics", "yoloprep")
+            }
+        for loader, of_seeds in futures.items():
+            cells = []
+            for column in zip(*(future.result() for future in of_seeds), strict=True):
+                cells += [", ".join(f"{value:.3f}" for value in column), f"{statistics.mean(column):.3f}"]
+            report(name, loader, *cells)
 
 
 def learning(workspace):
-    data = workspace.empty("bccd")
-    yoloprep.export(workspace.built("voc-bccd"), data)  # Ultralytics does not read VOC
+    compare(workspace, ["voc-bccd"])
 
-    def run(loader, seed):
-        output, _ = python("-m", __name__, loader, data / "data.yaml", workspace.folder / "runs", seed, EPOCHS)
-        return json.loads(output.splitlines()[-1])
 
-    heading("loader", "mAP50 by seed", "mean", "mAP50-95 by seed", "mean")
-    with ThreadPoolExecutor(usable_cores()) as threads:
-        runs = {loader: [threads.submit(run, loader, seed) for seed in SEEDS] for loader in ("Ultralytics", "yoloprep")}
-        for loader, futures in runs.items():
-            columns = zip(*(future.result() for future in futures), strict=True)
-            report(
-                loader,
-                *(
-                    cell
-                    for each in columns
-                    for cell in (", ".join(f"{value:.3f}" for value in each), f"{statistics.mean(each):.3f}")
-                ),
-            )
+def learning_shapes(workspace):
+    compare(workspace, ["seg-leaves", "obb-blue-labels", "figures"])
 
 
 if __name__ == "__main__":
-    print(json.dumps(peer.train(*sys.argv[1:4], *map(int, sys.argv[4:]))))
+    print(json.dumps(peer.train(*json.loads(sys.argv[1]))))

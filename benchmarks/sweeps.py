@@ -9,7 +9,7 @@ from benchmarks.clusters import tiny_images
 from benchmarks.harness import endless, heading, images_per_second, in_turns, report
 from benchmarks.loading import rates_beside, stock_loader
 from tests.tools import peer
-from yoloprep.training import renderer
+from yoloprep.augment import execute
 
 
 def sweep(workspace):
@@ -53,7 +53,7 @@ def share_holding_the_gil(loader):
         return call
 
     list(zip(range(2), loader, strict=False))
-    with mock.patch.object(renderer, "execute", timed(renderer.execute)):
+    with mock.patch.object(execute, "with_boxes", timed(execute.with_boxes)):
         started = time.thread_time()
         for _ in loader:
             pass

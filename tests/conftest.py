@@ -76,6 +76,19 @@ def painted_cache(tmp_path_factory):
     return root / "cache"
 
 
+@pytest.fixture(scope="session")
+def task_caches(tmp_path_factory):
+    """For each task with shapes, 12 painted images at 320 px."""
+    import yoloprep
+    from tests.tools.painted_shapes import mask_dataset, obb_dataset, pose_dataset
+
+    root = tmp_path_factory.mktemp("tasks")
+    datasets = {"segment": mask_dataset, "pose": pose_dataset, "obb": obb_dataset}
+    for task, dataset in datasets.items():
+        yoloprep.build(dataset(root / f"{task}-data"), root / task, img_size=320, batch_size=4)
+    return {task: root / task for task in datasets}
+
+
 @pytest.fixture
 def s3(tmp_path, monkeypatch):
     """A server whose bucket `bin` is the folder `s3.bucket`."""

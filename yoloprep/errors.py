@@ -3,7 +3,10 @@
 import contextlib
 import errno
 import os
+import sys
 import tempfile
+import traceback
+import warnings
 from collections.abc import Iterator
 
 TEMPORARY_PREFIX = "yoloprep-"  # of what we put in the system's temporary folder
@@ -75,6 +78,13 @@ def naming(place: str) -> Iterator[None]:
     except OSError as error:
         error.filename = error.filename or place
         raise
+
+
+def warn(message: str) -> None:
+    """Warn at the line of the user's program that called us, however deep the call went."""
+    callers = (frame.f_globals.get("__package__") or "" for frame, _ in traceback.walk_stack(sys._getframe()))
+    depth = next((at for at, package in enumerate(callers) if package.partition(".")[0] != "yoloprep"), 0)
+    warnings.warn(message, stacklevel=depth + 1)
 
 
 def require_whole(name: str, value: object, low: int, high: int = _LARGEST_NUMBER) -> None:

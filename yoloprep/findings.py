@@ -73,6 +73,9 @@ CAUSES = {
         "a row holds keypoints that kpt_shape does not describe",
         "Pass the shape after the arrow as --kpt-shape, or put it in data.yaml as kpt_shape.",
     ),
+    "label-needs-outlines": Cause(
+        "error", "an object has only a box, and the task is segment", "Draw its outline, or leave out --task."
+    ),
     "label-size-mismatch": Cause(
         "error", "the label states an image of another shape", "Correct the stated size, or restore the image."
     ),
@@ -129,6 +132,27 @@ CAUSES = {
         "warning",
         "a shape that is no object was left out",
         "Draw it as a box or a polygon, or put a point into its object's group.",
+    ),
+    "outline-missing": Cause(
+        "warning",
+        "an object has only a box, where most have outlines",
+        "Draw its outline. To train masks without its image, pass --task segment. For boxes alone, pass --task detect.",
+    ),
+    "polygon-flat": Cause(
+        "warning", "a polygon's points lie on one line, so it has no area", "Draw it again, or delete it."
+    ),
+    "polygon-crossing": Cause(
+        "note",
+        "a polygon crosses itself",
+        "What it encloses twice is left out of its mask. If that matters, draw it again.",
+    ),
+    "keypoint-far": Cause(
+        "warning", "a visible keypoint lies far outside its object's box", "Move it, or give it the visibility 0."
+    ),
+    "flip-idx-invalid": Cause(
+        "warning",
+        "flip_idx does not have each keypoint once, so poses are not mirrored",
+        "List each number from 0 once.",
     ),
     "box-clipped": Cause(
         "warning",

@@ -47,6 +47,7 @@ def build(
     stride: int = Settings.stride,
     max_megapixels: float = Settings.max_megapixels,
     bit_depth: int | None = None,
+    task: str | None = None,
     names: Names = None,
     label_units: str = Settings.label_units,
     labels_drawn_on: str | None = None,
@@ -81,6 +82,7 @@ def build(
         batch_size, stride: Of the stored rect shapes.
         max_megapixels: Larger images are rejected.
         bit_depth: The bits in use in all 16-bit images.
+        task: "detect", "segment", "pose" or "obb", to verify the labels for. By default, what they show.
         names: The class names: a list, "cat,dog", or a file.
         label_units: "normalized" or "pixels", for YOLO text.
         labels_drawn_on: "upright" or "stored": how the labelling tool showed photos that EXIF turns.
@@ -119,6 +121,7 @@ def build(
         stride=stride,
         max_megapixels=max_megapixels,
         bit_depth=bit_depth,
+        task=task,
         names=names,
         label_units=label_units,
         labels_drawn_on=labels_drawn_on,

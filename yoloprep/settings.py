@@ -17,6 +17,7 @@ Names = PathLike | Sequence[str] | Mapping[int, str] | None
 KptShape = tuple[int, int]  # the number of keypoints, and the values of each
 
 SPLITS = ("train", "val", "test")
+TASKS = ("detect", "segment", "pose", "obb")
 MIN_IMG_SIZE = 16
 MAX_IMG_SIZE = 8192
 MAX_CLASSES = 100_000  # a stray number must not conjure up millions of classes
@@ -58,6 +59,7 @@ class Settings:
     max_megapixels: float = option(500.0, "images", "reject larger images", type=float, metavar="MP")
     bit_depth: int | None = option(None, "images", "the bits in use in all 16-bit images", type=int, metavar="8..16")
 
+    task: str | None = option(None, "labels", "what to verify the labels for (default: what they show)", choices=TASKS)
     names: Names = option(None, "labels", "class names: cat,dog or a file", metavar="NAMES", action="once")
     label_units: str = option("normalized", "labels", "the units of YOLO text", choices=("normalized", "pixels"))
     labels_drawn_on: str | None = option(

@@ -18,13 +18,20 @@ def planned(images, augment, position, height, width, seed=0):
     return plan(recipe_of(augment), Images(sizes, means), everyone, frame, seed, 0, np.array([position]))
 
 
-def by_kernel(images, samples, layers, height, width):
-    """The output lies between guard bytes, which must survive."""
+def in_memory(images, layers):
+    """Copies with readable bytes before them, each layer's address among those, and their sizes."""
     held = [np.concatenate([np.zeros(5, np.uint8), image.ravel()]) for image in images]
     addresses = np.array([memory.ctypes.data + 5 for memory in held])[layers["image"]]
+    return held, addresses, np.array([image.shape[:2] for image in images], np.int32)
+
+
+def by_kernel(images, samples, layers, height, width):
+    """The output lies between guard bytes, which must survive."""
+    _held, addresses, stored_hw = in_memory(images, layers)
     guarded = np.full(3 * height * width + 128, 0xAB, np.uint8)
     out = guarded[64:-64].reshape(1, 3, height, width)
-    render(samples, layers, addresses, np.array([image.shape[:2] for image in images], np.int32), out)
+    no_stencils = np.zeros((0, 0, 0), np.uint64)
+    render(samples, layers, no_stencils, addresses, stored_hw, out)
     assert (guarded[:64] == 0xAB).all() and (guarded[-64:] == 0xAB).all()
     return out[0].transpose(1, 2, 0)
 
@@ -41,7 +48,7 @@ def by_opencv(images, sample, layers, height, width):
     scenes = np.full((2, height, width, 3), sample["fill_rgb"], np.uint8)
     doubtful = np.zeros((height, width), bool)
     centres = np.stack([*np.meshgrid(np.arange(width) + 0.5, np.arange(height) + 0.5), np.ones((height, width))], -1)
-    for k, layer in enumerate(layers[: sample["layer_count"]]):
+    for k, layer in enumerate(layers[: sample["scene_starts"][2]]):
         image = images[layer["image"]]
         matrix = np.linalg.inv(HALF) @ layer["to_output"] @ np.diag([1 / image.shape[1], 1 / image.shape[0], 1]) @ HALF
         warped = cv2.warpPerspective(image, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
@@ -51,7 +58,7 @@ def by_opencv(images, sample, layers, height, width):
         in_image = np.minimum(points, 1 - points).min(-1)
         warped[in_image < 0] = layer["backdrop_rgb"]
         inside = (in_window > 0) & (unit[..., 2] > 0)
-        scenes[int(k >= sample["second_scene"])][inside] = shift_hsv(warped, layer["hsv"])[inside]
+        scenes[int(k >= sample["scene_starts"][1])][inside] = shift_hsv(warped, layer["hsv"])[inside]
         doubtful |= np.minimum(np.abs(in_window), np.abs(in_image)) < 1e-6
-    weight = sample["second_weight"] / 256
+    weight = sample["mixed_weight"] / 256
     return shift_hsv(cv2.addWeighted(scenes[0], 1 - weight, scenes[1], weight, 0), sample["hsv"]), doubtful

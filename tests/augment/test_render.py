@@ -42,7 +42,7 @@ def test_yolov4_colours_each_image_by_itself():
         assert (
             np.abs(by_kernel(images, samples, layers, 160, 160).astype(int) - expected)[~doubtful].max() <= 8
         )  # the gains magnify
-        gains = layers["hsv"][0, : samples["layer_count"][0]]
+        gains = layers["hsv"][0, : samples["scene_starts"][0, -1]]
         assert len(np.unique(gains)) == gains.size and (np.abs(gains[:, 0]) <= 0.1).all()
         assert (np.abs(np.log(gains[:, 1:])) <= np.log(1.5)).all()
 

@@ -16,7 +16,10 @@ from yoloprep.augment.presets import NO_GEOMETRY_OR_COLOUR as STILL
         ({"degrees": float("nan")}, "degrees must be"),
         ({"hsv_h": "0.1"}, "hsv_h must be"),
         ({"fill": 0.5}, "fill must be a whole number"),
-        ({"copy_paste": 0.1}, "copy_paste is not supported"),
+        ({"copy_paste_mode": "mirror"}, "must be flip or mixup"),
+        ({"scale": (2, 0.5)}, "least zoom and the greatest"),
+        ({"scale": (0, 1)}, "least zoom and the greatest"),
+        ({"scale": [0.5]}, "least zoom and the greatest"),
         ({"flip_lr": 0.5}, "Did you mean fliplr"),
         ({"jitter": 0.2}, "Lower mosaic"),
     ],
@@ -30,9 +33,19 @@ def test_a_hyp_yaml(tmp_path):
     text = "lr0: 0.01  # rate\r\nanchors: 3\r\nscale: 0,9\r\nperspective: 1e-4\r\nmixup: 0.1\r\ncopy_paste: 0.0\r\n"
     path = write(tmp_path, {"hyp.yaml": text.encode("utf-8-sig")}) / "hyp.yaml"
     assert Augment.from_yaml(path, fliplr=0) == Augment(scale=0.9, perspective=0.0001, mixup=0.1, fliplr=0)
-    for line, message in (("copy_paste: 0.1", "not supported"), ("paste_in: 0.15", "has no option paste_in")):
+    for line, message in (("copy_paste: 2", "from 0 to 1"), ("paste_in: 0.15", "has no option paste_in")):
         with pytest.raises(yoloprep.YoloprepError, match=f"hyp.yaml: .*{message}"):
             Augment.from_yaml(write(tmp_path, {"hyp.yaml": line}) / "hyp.yaml")
+
+
+def test_ultralytics_own_settings_files(peer, tmp_path):
+    from ultralytics.cfg import get_cfg
+    from ultralytics.utils import DEFAULT_CFG_PATH, YAML
+
+    assert Augment.from_yaml(DEFAULT_CFG_PATH) == Augment(close_mosaic=10)
+    changes = {"scale": (0.4, 1.8), "cutmix": 0.2, "copy_paste": 0.3, "copy_paste_mode": "mixup", "close_mosaic": 0}
+    YAML.save(tmp_path / "args.yaml", vars(get_cfg(overrides=changes)))
+    assert Augment.from_yaml(tmp_path / "args.yaml") == Augment(**changes)
 
 
 def test_the_defaults_are_ultralytics(peer):

@@ -116,7 +116,7 @@ def test_a_bbox_of_corners_disagrees_with_its_polygon(tmp_path):
 
 @pytest.mark.parametrize("others", [[], [{"bbox": [1, 1, 5, 5], "attributes": {"occluded": False}}]])
 def test_cvats_masks_are_objects_though_marked_as_crowds(tmp_path, others):
-    mask = {"iscrowd": 1, "segmentation": {"size": [48, 64], "counts": [48, 96, 2928]}}
+    mask = {"iscrowd": 1, "bbox": [1, 0, 2, 48], "segmentation": {"size": [48, 64], "counts": [48, 96, 2928]}}
     info, sample = build(tmp_path, mask | {"attributes": {"occluded": False}} if others else mask, *others)
     assert (len(sample["classes"]), sample["crowds"], info["findings"]) == (1 + len(others), [], {"crowd-is-object": 1})
 

@@ -26,7 +26,7 @@ def test_a_random_dataset_comes_back_from_every_format(tmp_path, name, seed):
     writer = WRITERS[name]
     dataset = random_dataset(seed, 6, writer.has_polygons, writer.has_turned_boxes)
     data = write(tmp_path / "data", images_of(dataset) | writer.write(dataset))
-    options = {"label_format": None if seed else name, "names": NAMES, "kpt_shape": "none"}
+    options = {"label_format": None if seed else name, "names": NAMES, "kpt_shape": "none", "task": "detect"}
     info = yoloprep.build(data, tmp_path / "cache", img_size=32, strict=True, **options)
     assert list(info["origin"]["formats"]) == [name]
     for sample, things in zip(samples_of(tmp_path / "cache"), dataset.values(), strict=True):

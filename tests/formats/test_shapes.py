@@ -70,7 +70,8 @@ def test_labelme_points_go_to_their_group_or_to_the_box_that_holds_them(build):
         )
     )
     assert [keypoints_of(sample, at) for at in (0, 1)] == [[[0, 0, 0], [50, 40, 2]], [[35, 10, 2], [0, 0, 0]]]
-    assert (info["task"], info["settings"]["kpt_shape"], info["findings"]) == ("pose", [2, 3], {"shape-left-out": 1})
+    assert (info["task"], info["settings"]["kpt_shape"]) == ("pose", [2, 3])
+    assert info["findings"] == {"keypoint-far": 1, "shape-left-out": 1}
 
 
 def test_a_labelme_mask(build):

@@ -125,7 +125,7 @@ def assert_clean_or_refused(labels):
     corners = np.array([box[1:] for box in boxes(labels)]).reshape(-1, 4)
     assert all(map(math.isfinite, corners.ravel()))
     zeros = np.zeros(len(corners), int)
-    repaired = repair_boxes(corners, np.tile([0.0, 0, 1, 1], (len(corners), 1)), zeros, zeros)
+    repaired = repair_boxes(corners, np.tile([0.0, 0, 1, 1], (len(corners), 1)), zeros, zeros, np.float32(zeros))
     stored = repaired.boxes_xyxy[repaired.kept]
     assert ((stored >= 0) & (stored <= 1)).all() and ((stored[:, 2:] - stored[:, :2]).prod(1) > 0).all()
 

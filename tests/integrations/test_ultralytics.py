@@ -120,9 +120,11 @@ def test_the_same_weights_give_the_same_map_as_the_stock_validator(data, tmp_pat
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"copy_paste": 0.1}, "copy_paste is not"),
-        ({"cutmix": 0.1}, "cutmix is not"),
-        ({"model": "yolo11n-seg.yaml"}, "task is segment"),
+        ({"model": "yolo11n-cls.yaml"}, "task is classify"),
+        ({"model": "yolo26n-sem.yaml"}, "task is semantic"),
+        ({"model": "yolo26n-depth.yaml"}, "task is depth"),
+        ({"model": "yolo11n-seg.yaml"}, "cannot serve the task segment"),
+        ({"model": "yolo11n-pose.yaml"}, "cannot serve the task pose"),
         ({"split": "test"}, "no test split"),
     ],
 )
@@ -186,7 +188,7 @@ def test_the_first_epochs_losses_are_the_stock_loaders(peer, data, real_data, tm
     losses = []
     for loader in ("Ultralytics", "yoloprep"):
         peer.train(loader, str(tmp_path / "bccd/data.yaml"), str(tmp_path / "runs"), 0, 1)
-        losses.append(np.loadtxt(tmp_path / f"runs/{loader}-0/results.csv", delimiter=",", skiprows=1)[2:5])
+        losses.append(np.loadtxt(tmp_path / f"runs/detect-{loader}-0/results.csv", delimiter=",", skiprows=1)[2:5])
     assert losses[1] == pytest.approx(losses[0], rel=0.1)
 
 

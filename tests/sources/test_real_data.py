@@ -9,10 +9,10 @@ from tests.making import samples_of
     ("source", "settings", "images", "boxes", "findings"),
     [
         ("coco128", {}, [128], 929, {"label-missing": 2, "label-orphan": 2}),
-        ("coco128-seg", {}, [128], 929, {"label-missing": 2, "label-orphan": 2}),
+        ("coco128-seg", {}, [128], 929, {"label-missing": 2, "label-orphan": 2, "polygon-crossing": 18}),
         ("coco8-pose", {"kpt_shape": (17, 3)}, [4, 4], 21, {}),
         ("dota8", {}, [4, 4], 133, {"box-clipped": 17}),
-        ("coco-json-128", {}, [128], 929, {"box-crowd": 10, "label-empty": 2}),
+        ("coco-json-128", {}, [128], 929, {"box-crowd": 10, "label-empty": 2, "polygon-crossing": 1}),
         ("voc-bccd", {}, [205, 87, 72], 4886, {"box-empty": 2, "split-leak": 1}),
         ("keras-list-cats", {}, [100], 124, {"paths-reanchored": 1, "images-unlisted": 1, "labels-unread": 1}),
         (

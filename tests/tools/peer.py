@@ -5,6 +5,13 @@ import io
 import os
 import shutil
 
+MODELS = {
+    "detect": "yolo11n.yaml",
+    "segment": "yolo11n-seg.yaml",
+    "pose": "yolo11n-pose.yaml",
+    "obb": "yolo11n-obb.yaml",
+}
+
 
 def go_offline(folder):
     """Call this before Ultralytics is imported."""
@@ -16,12 +23,12 @@ def go_offline(folder):
     os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=str(folder), YOLO_VERBOSE="false")
 
 
-def dataset(images, mode="train", img_size=640, batch_size=16, cache=False, rect=False, **hyperparameters):
+def dataset(images, mode="train", img_size=640, batch_size=16, cache=False, rect=False, facts=(), **hyperparameters):
     from ultralytics.cfg import get_cfg
     from ultralytics.data import build_yolo_dataset
 
     config = get_cfg(overrides={"imgsz": img_size, "cache": cache, **hyperparameters})
-    data = {"names": {number: str(number) for number in range(80)}, "nc": 80, "channels": 3}
+    data = {"names": {number: str(number) for number in range(80)}, "nc": 80, "channels": 3, **dict(facts)}
     with contextlib.redirect_stdout(io.StringIO()):  # its progress bars
         built = build_yolo_dataset(config, str(images), batch_size, data, mode=mode, rect=rect)
     if cache and built.cache != cache:
@@ -41,26 +48,27 @@ def seed(number):
     init_seeds(number)
 
 
-def train(loader, data, project, seed, epochs):
-    """yolo11n from scratch, fed by the loader "Ultralytics" or "yoloprep". Returns mAP50 and mAP50-95."""
+def train(loader, data, project, seed, epochs, task="detect", img_size=160):
+    """yolo11n from scratch, fed by the loader "Ultralytics" or "yoloprep". Returns its task's mAP50 and mAP50-95."""
     import torch
     from ultralytics import YOLO
 
-    model, options = YOLO("yolo11n.yaml"), {}
+    model = YOLO(MODELS[task])
+    options = {
+        "imgsz": img_size,
+        "batch": 16,
+        "nbs": 16,
+        "amp": False,
+        "pretrained": False,
+        "plots": False,
+        "val": False,
+    }
     if loader == "yoloprep":
         from yoloprep.integrations.ultralytics import Trainer
 
         options["trainer"] = Trainer
     model.add_callback("on_train_start", lambda _: torch.set_num_threads(1))  # the runs share the cores
-    settings = {"imgsz": 160, "batch": 16, "nbs": 16, "amp": False, "pretrained": False, "plots": False, "val": False}
-    boxes = model.train(
-        data=data,
-        epochs=epochs,
-        seed=seed,
-        project=project,
-        name=f"{loader}-{seed}",
-        exist_ok=True,
-        **settings,
-        **options,
-    ).box
-    return [boxes.map50, boxes.map]
+    name = f"{task}-{loader}-{seed}"
+    metrics = model.train(data=data, epochs=epochs, seed=seed, project=project, name=name, exist_ok=True, **options)
+    scores = getattr(metrics, {"segment": "seg", "pose": "pose"}.get(task, "box"))
+    return [scores.map50, scores.map]

@@ -64,7 +64,7 @@ def test_threads_outlive_a_break_and_end_with_the_loader(painted_cache):
 def test_a_workers_error_reaches_the_caller(painted_cache, monkeypatch):
     loader = create_dataloader(painted_cache, batch_size=2)
     with monkeypatch.context() as patch:
-        patch.setattr("yoloprep.training.renderer.execute", lambda *_: 1 / 0)
+        patch.setattr("yoloprep.augment.execute.with_boxes", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             list(loader)
     assert len(list(loader)) == 19

@@ -1,14 +1,12 @@
-"""What is done to a sample after it is rendered: blur, noise, and the user's own transform."""
+"""What is done to a sample after it is rendered: blur and noise."""
 
 import math
-from collections.abc import Callable
 from functools import lru_cache
 
 import cv2
 import numpy as np
 
 from yoloprep.augment.settings import Augment
-from yoloprep.errors import UsageError
 from yoloprep.geometry.boxes import corners_of
 
 NOISE_STARTS = 2**22
@@ -36,23 +34,3 @@ def add_noise(image: np.ndarray, seed: int, sigma: float) -> None:
 @lru_cache(4)
 def _noise_table(sigma: float, blocks: int) -> np.ndarray:
     return np.rint(sigma * np.random.default_rng(0).standard_normal(blocks * NOISE_STARTS, np.float32)).astype(np.int16)
-
-
-def apply_transform(
-    transform: Callable[..., tuple[np.ndarray, np.ndarray]],
-    image: np.ndarray,
-    labels: np.ndarray,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """Changes `image` in place, and returns the new labels."""
-    given = cv2.merge(list(image))
-    pixels, new_labels = transform(given, labels.copy(), rng)
-    if pixels.shape != given.shape or pixels.dtype != np.uint8:
-        raise UsageError(
-            f"The transform must return uint8 pixels of shape {given.shape}, not {pixels.dtype} {pixels.shape}."
-        )
-    new_labels = np.asarray(new_labels, np.float32)
-    if new_labels.size and new_labels.shape[1:] != (5,):
-        raise UsageError(f"The transform must return rows of class, x, y, width, height, not shape {new_labels.shape}.")
-    cv2.split(pixels, list(image))
-    return new_labels.reshape(-1, 5)

@@ -4,10 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-MAX_LAYERS = 8  # two mosaics, mixed
+# A sample is made of scenes: its own, one that is mixed with it, and one that fills a rectangle of it.
+SCENES = 3
+OWN_SCENE, MIXED_SCENE, CUT_SCENE = range(SCENES)
+CUTS = 3  # rectangles that a cutmix may choose from
+MOSAIC_LAYERS = 4
 NO_IMAGE = -1
+NO_STENCIL = -1
 
-# One source image in one sample. The layers of a scene do not overlap.
+# One source image in one sample. The layers of a scene do not overlap, but for pasted ones, which come last.
 LAYER = np.dtype(
     [
         ("image", np.int64),
@@ -16,6 +21,9 @@ LAYER = np.dtype(
         ("backdrop_rgb", np.uint16, (3,)),
         ("hsv", np.float64, (3,)),  # turns of hue, then gains of saturation and value
         ("full_area", np.float64),  # the source's area in output pixels, for the box filter
+        ("place_xywh", np.float64, (4,)),  # on its scene's plane, before the warp
+        ("is_pasted", np.bool_),  # only the objects that are chosen of it are shown
+        ("stencil", np.int64),  # of those, once they are
     ],
     align=True,
 )
@@ -23,14 +31,32 @@ LAYER = np.dtype(
 # What holds for a whole sample.
 SAMPLE = np.dtype(
     [
-        ("layer_count", np.int64),
-        ("second_scene", np.int64),  # its first layer; layer_count if there is no mixup
-        ("second_weight", np.int64),  # in 256ths
+        ("scene_starts", np.int64, (SCENES + 1,)),  # each scene's first layer, and the count of layers
+        ("cuts_xyxy", np.float64, (CUTS, 4)),
+        ("cut_xyxy", np.int64, (4,)),  # the one that is chosen, once the objects are placed; else zeros
+        ("mixed_weight", np.int64),  # in 256ths
         ("hsv", np.float64, (3,)),
         ("fill_rgb", np.uint16, (3,)),  # where no layer lies
         ("letterbox_xywh", np.int64, (4,)),  # where the image lay before any warp; zeros if that means nothing
+        ("is_bgr", np.bool_),
         ("blurred", np.bool_),
         ("noise_seed", np.int64),  # 0 for no noise
+    ],
+    align=True,
+)
+
+# One object in one sample. Its boxes are in output pixels.
+PLACED = np.dtype(
+    [
+        ("sample", np.int64),
+        ("scene", np.int64),
+        ("layer", np.int64),
+        ("instance", np.int64),
+        ("box_xyxy", np.float64, (4,)),
+        ("view_xyxy", np.float64, (4,)),  # where its scene is seen: the frame, or a cutmix's rectangle
+        ("rival_xyxy", np.float64, (4,)),  # its box as copy-paste compares it with others
+        ("rank", np.float64),  # for sorting
+        ("first_bits", np.int64),  # the first row of its mask, among its sample's
     ],
     align=True,
 )

@@ -42,9 +42,16 @@ def chain(first: Matrix, second: Matrix) -> Matrix:
 
 
 @compiled
+def determinant(m: Matrix) -> float:
+    """Negative if the matrix mirrors."""
+    (a, b, c), (d, e, f), (g, h, i) = m
+    return a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
+
+
+@compiled
 def inverse(m: Matrix) -> Matrix:
     (a, b, c), (d, e, f), (g, h, i) = m
-    k = 1.0 / (a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g))
+    k = 1.0 / determinant(m)
     return (
         (k * (e * i - f * h), k * (c * h - b * i), k * (b * f - c * e)),
         (k * (f * g - d * i), k * (a * i - c * g), k * (c * d - a * f)),

@@ -17,12 +17,10 @@ PRESETS: dict[str, dict[str, Any]] = {
     "ultralytics": {},
 }
 
-UNSUPPORTED = ("copy_paste", "cutmix", "bgr")
-
-# These are for the optimiser, the loss, or other tasks than detection.
+# These are for the optimiser, the loss, or classification.
 _TRAINER_KEYS = """
     lr0 lrf momentum weight_decay warmup_epochs warmup_momentum warmup_bias_lr nbs label_smoothing dropout
     box giou cls cls_pw obj obj_pw dfl pose kobj iou_t anchor_t anchors fl_gamma loss_ota
-    copy_paste_mode auto_augment erasing crop_fraction
+    auto_augment erasing crop_fraction
 """
 TRAINER_KEYS = frozenset(_TRAINER_KEYS.split())

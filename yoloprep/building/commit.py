@@ -16,7 +16,7 @@ from yoloprep.cache.manifest import Manifest, Recipe, Split, StoredFile, StoredS
 from yoloprep.errors import DataError
 from yoloprep.findings import CAUSES
 from yoloprep.formats.advice import advice_for
-from yoloprep.model.facts import DatasetFacts
+from yoloprep.model.facts import DatasetFacts, is_permutation
 from yoloprep.model.pixel_format import PixelFormat
 from yoloprep.settings import Settings
 
@@ -51,12 +51,13 @@ def _manifest(dataset: IndexedDataset, tallies: dict[str, Tally], job: Job) -> M
     finding_files = [part.findings_file for part in dataset.parts]
     finding_files += [file.name for file in dataset.late_files]
     advice = {code: advice_for(example, facts.origin) for code, example in sorted(examples.items())}
+    has_valid_flip_idx = facts.keypoints and is_permutation(facts.flip_idx or [], facts.keypoints[0])
     return Manifest(
         settings=_stored_settings(job.settings, facts),
         pixel_format=PixelFormat.for_bit_depth(job.settings.bit_depth),
         names=facts.names or [],
         task=facts.task,
-        flip_idx=facts.flip_idx if facts.keypoints else None,
+        flip_idx=facts.flip_idx if has_valid_flip_idx else None,
         keypoint_names=facts.keypoint_names,
         category_ids=facts.category_ids,
         origin=facts.origin,

@@ -8,11 +8,12 @@ import pyarrow.compute as pc
 
 from yoloprep.building.instances import JudgedLabels, StatedInstances, box_texts
 from yoloprep.building.parts import Part
+from yoloprep.building.shapes import shape_faults
 from yoloprep.geometry.masks import Mask
 from yoloprep.geometry.orientation import UPRIGHT, swaps_axes, upright_boxes, upright_pixels, upright_points
 from yoloprep.model.facts import DatasetFacts
 from yoloprep.model.instances import MASK, joined_parts
-from yoloprep.support.ragged import lengths_of, lists_of, owners_from
+from yoloprep.support.ragged import lengths_of, lists_of, owners_from, ranks_within
 from yoloprep.verify.instances import repair_boxes
 
 UNDECODED_SIDE = 2**20  # a dry run takes an image that it has not seen to be large enough for any box
@@ -24,6 +25,7 @@ class Frames(NamedTuple):
     units_wh: np.ndarray  # they are parts of these
     turns: np.ndarray  # the EXIF orientation that they still need
     real_xyxy: np.ndarray  # the part of the image that is left, if its file was cut off
+    sizes_wh: np.ndarray  # in pixels
 
 
 class Fitted(NamedTuple):
@@ -62,7 +64,9 @@ def _fit(
     units_wh = frames.units_wh[stated.rows]
     turns = frames.turns[stated.rows]
     boxes_xyxy = upright_boxes(stated.boxes_xyxy / np.tile(units_wh, 2), turns)
-    repaired = repair_boxes(boxes_xyxy, frames.real_xyxy[stated.rows], stated.rows, stated.classes)
+    repaired = repair_boxes(
+        boxes_xyxy, frames.real_xyxy[stated.rows], stated.rows, stated.classes, _shape_digests(stated)
+    )
     considered = ~rejected[stated.rows] & (stated.classes >= 0)
     for code, has_fault in repaired.faults.items():
         faulty = np.flatnonzero(has_fault & considered)
@@ -90,7 +94,23 @@ def _fit(
         "object_ids": object_ids.filter(kept),
         "label_lines": stated.field("line").filter(kept),
     }
+    if report_to:
+        chosen = np.flatnonzero(kept)
+        for code, has_fault in shape_faults(columns, frames.sizes_wh[stated.rows[kept]], facts):
+            report_to.report(code, chosen[has_fault], box_texts(repaired.boxes_xyxy[chosen[has_fault]]))
     return Fitted(np.bincount(stated.rows[kept], minlength=len(rejected)), columns)
+
+
+@np.errstate(all="ignore")
+def _shape_digests(stated: StatedInstances) -> np.ndarray:
+    """Two objects with one box are no repeats if their polygons or keypoints differ, as the bars of an X do."""
+    parts = stated.field("parts")
+    point_owners = np.repeat(owners_from(lengths_of(parts)), lengths_of(parts.flatten()) // 2)
+    x, y = np.asarray(parts.flatten().flatten()).reshape(-1, 2).T.astype(np.float64)
+    digests = np.bincount(point_owners, x * y + x + 2 * y, len(parts))  # the same wherever an outline starts
+    counts = lengths_of(stated.field("keypoints"))
+    weighted = np.asarray(stated.field("keypoints").flatten()) * np.sqrt(2 + ranks_within(counts))
+    return (digests + np.bincount(owners_from(counts), weighted, len(parts))).astype(np.float32)
 
 
 def _in_order(keypoints: pa.Array, names: pa.Array, facts: DatasetFacts) -> pa.Array:
@@ -142,7 +162,7 @@ def _frames(labels: JudgedLabels) -> Frames:
     for code, applies in verdicts.items():
         rows = np.flatnonzero(applies)
         labels.ledger.add(code, rows, _size_texts(stated_wh[rows]), _size_texts(actual_wh[rows]))
-    return Frames(units_wh, turns, _real_parts(part, orientations))
+    return Frames(units_wh, turns, _real_parts(part, orientations), actual_wh)
 
 
 def _real_parts(part: Part, orientations: np.ndarray) -> np.ndarray:

@@ -69,6 +69,10 @@ class JudgedLabels:
         dropped = np.flatnonzero(instances.classes == DROPPED)
         self.report("box-remapped-away", dropped, instances.class_texts(dropped))
         self._check_boxes_against_polygons()
+        if settings.task == "segment":
+            is_bare = self.believed & (instances.classes >= 0) & (lengths_of(instances.field("parts")) == 0)
+            bare = first_of_each(instances.rows, is_bare)
+            self.report("label-needs-outlines", bare, instances.class_texts(bare))
 
     def report(self, code: str, chosen: np.ndarray, before: pa.Array, after: pa.Array | None = None) -> None:
         """A finding for each of these instances."""

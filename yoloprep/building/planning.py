@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yoloprep.building.facts import LabelStats, settle_facts
+from yoloprep.building.facts import settle_facts
 from yoloprep.building.instances import JudgedLabels
 from yoloprep.building.job import Job
+from yoloprep.building.label_stats import LabelStats
 from yoloprep.building.parts import Part, in_order
 from yoloprep.building.space import JPEG_COMPRESSION, estimate_raw_bytes, require_space
 from yoloprep.building.spill import SpilledPart, restore, spill_facts, spill_samples

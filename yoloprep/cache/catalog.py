@@ -34,8 +34,8 @@ class Paths(Sequence[str]):
 
 
 class Catalog:
-    def __init__(self, index: pa.Table) -> None:
-        """`index` has the COLUMNS."""
+    def __init__(self, index: pa.Table, keypoint_count: int = 0) -> None:
+        """`index` has the COLUMNS, and with a `keypoint_count` also the keypoints."""
         self.paths = Paths(index["path"])
         self.original_hw = np.column_stack([index["original_height"], index["original_width"]])
         self.stored_hw = np.column_stack([index["height"], index["width"]])
@@ -45,7 +45,7 @@ class Catalog:
         shards = index["shard"].combine_chunks().dictionary_encode()
         self.shards = np.array(shards.indices)  # each image's, among `shard_names`
         self.shard_names: list[str] = shards.dictionary.to_pylist()
-        self.instances = Instances.of(index)
+        self.instances = Instances.of(index, keypoint_count)
 
         fingerprints = index["fingerprint"].combine_chunks().cast(pa.binary(_FINGERPRINT_CHARACTERS))
         back_to_back = memoryview(fingerprints.buffers()[1])[: _FINGERPRINT_CHARACTERS * len(index)]

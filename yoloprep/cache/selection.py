@@ -47,13 +47,16 @@ def joined_names(versions: list[HeldVersion]) -> list[str]:
     return names
 
 
-def select(versions: list[HeldVersion], split: str, fraction: float, seed: int, rect: bool) -> Catalog:
+def select(
+    versions: list[HeldVersion], split: str, fraction: float, seed: int, rect: bool, keypoint_count: int = 0
+) -> Catalog:
     """The images of the split, or a seeded share of them; by aspect ratio for `rect`."""
     if not 0 < fraction <= 1:
         raise UsageError(f"fraction must be over 0 and at most 1, not {fraction!r}.")
     names = joined_names(versions)
+    columns = [*COLUMNS, "keypoints"] if keypoint_count else COLUMNS
     index = pa.concat_tables(
-        _with_classes_among(names, _numbered_index(version, number, split), version.manifest.names)
+        _with_classes_among(names, _numbered_index(version, number, split, columns), version.manifest.names)
         for number, version in enumerate(versions)
     )
     if not len(index):
@@ -64,12 +67,12 @@ def select(versions: list[HeldVersion], split: str, fraction: float, seed: int, 
     if rect:
         original_hw = np.column_stack([index["original_height"], index["original_width"]])
         index = index.take(rect_order(aspect_ratios(original_hw)))
-    return Catalog(index)
+    return Catalog(index, keypoint_count)
 
 
-def _numbered_index(version: HeldVersion, number: int, split: str) -> pa.Table:
+def _numbered_index(version: HeldVersion, number: int, split: str, columns: list[str]) -> pa.Table:
     """Each shard's name gets its cache's number in front, which `shards_of` takes off again."""
-    index = read_index(version.cache, version.manifest, split, COLUMNS)
+    index = read_index(version.cache, version.manifest, split, columns)
     shards = pc.binary_join_element_wise(str(number), index["shard"], ":")
     return index.set_column(COLUMNS.index("shard"), "shard", shards)
 

@@ -9,6 +9,7 @@ from typing import Any
 import yoloprep
 from yoloprep.cli.options import Once, add_cache_command, add_command, add_settings, add_source, given_settings
 from yoloprep.errors import UsageError
+from yoloprep.settings import TASKS
 from yoloprep.support.text import counted, printable
 
 SPLIT_FOLDER = "split"
@@ -18,14 +19,14 @@ LEFT_OUT = {
     "boxes": ("box that differs from its polygon's", "boxes that differ from their polygons'"),
     "keypoints": ("keypoint outside its image", "keypoints outside their images"),
 }
-RECIPE_HELP = "default, v3, v4, v5, ultralytics, or a hyp.yaml"
+RECIPE_HELP = "default, v3, v4, v5, ultralytics, a hyp.yaml or an args.yaml"
 
 
 def add_commands(commands: Any) -> None:
     report = add_cache_command(commands, "report", _report, "write an HTML page about a cache's data and findings")
     report.add_argument("-o", "--output", default="report.html", metavar="FILE", help="default: report.html")
 
-    preview = add_cache_command(commands, "preview", _preview, "draw real batches with their boxes")
+    preview = add_cache_command(commands, "preview", _preview, "draw real batches with their labels")
     preview.add_argument("-o", "--output", default="preview.png", metavar="FILE", help="default: preview.png")
     preview.add_argument("--augment", nargs="?", const="default", metavar="RECIPE", help=RECIPE_HELP)
     preview.add_argument("--count", type=int, default=16, metavar="N", help="how many samples (default: 16)")
@@ -44,6 +45,8 @@ def add_commands(commands: Any) -> None:
     anchors.add_argument("--threshold", type=float, default=4.0, help="the largest side ratio that fits (default: 4)")
     anchors.add_argument("--json", action="store_true", help="print JSON")
 
+    preview.add_argument("--task", choices=TASKS, help="default: the cache's")
+    bench.add_argument("--task", choices=TASKS, default="detect", help="default: detect")
     for parser in (preview, bench, anchors):
         parser.add_argument("--split", default="train", help="default: train")
         parser.add_argument("--img-size", type=int, metavar="PX", help="default: the cache's")
@@ -101,12 +104,14 @@ def _report(arguments: argparse.Namespace) -> None:
 
 def _preview(arguments: argparse.Namespace) -> None:
     options = _options(arguments, "split", "count", "rect", "img_size", "seed")
+    if arguments.task:
+        options["task"] = arguments.task
     yoloprep.preview(arguments.cache, arguments.output, augment=_recipe(arguments.augment), shuffle=True, **options)
     print(printable(f"Wrote {arguments.output}"))
 
 
 def _bench(arguments: argparse.Namespace) -> None:
-    options = _options(arguments, "split", "seconds", "batch_size", "img_size")
+    options = _options(arguments, "split", "task", "seconds", "batch_size", "img_size")
     for threads, rate in yoloprep.bench(arguments.cache, augment=_recipe(arguments.augment), **options):
         print(f"{counted(threads, 'thread'):>11}: {rate:,.0f} images/s", flush=True)
 

@@ -92,6 +92,8 @@ def _labels_of(data: bytes, read: Callable[[str], Labels]) -> Labels:
         labels = read(text)
         for instance in labels.instances:
             _require_whole(instance)
+        if any(instance.mask for instance in labels.instances):
+            labels = labels._replace(instances=[_with_its_mask_traced(each, labels) for each in labels.instances])
         if labels.crowds:  # training does without a damaged one anyway
             labels = labels._replace(crowds=list(filter(_is_finite, labels.crowds)))
         size_is_stated = math.isfinite(labels.stated_width + labels.stated_height)
@@ -105,6 +107,18 @@ def _labels_of(data: bytes, read: Callable[[str], Labels]) -> Labels:
         doubts = encoding_findings([each.class_name for each in labels.instances], assumed_encoding)
         labels = labels._replace(findings=[*labels.findings, *doubts])
     return labels
+
+
+def _with_its_mask_traced(instance: Instance, labels: Labels) -> Instance:
+    """Training warps outlines alone."""
+    mask = instance.mask
+    if not mask or instance.parts:
+        return instance
+    is_stated = (
+        0 < min(labels.stated_width, labels.stated_height) <= labels.stated_width + labels.stated_height < math.inf
+    )
+    gains = (labels.stated_width / mask.width, labels.stated_height / mask.height) if is_stated else (1, 1)
+    return instance._replace(parts=[(outline * gains).ravel().tolist() for outline in mask.outlines()])
 
 
 def _require_whole(instance: Instance) -> None:

@@ -1,12 +1,16 @@
 """Masks in COCO's run-length encoding, through pycocotools."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from yoloprep.geometry.outlines import traced
+
 MAX_PIXELS = 2**31 - 1  # pycocotools counts in 32 bits
 MAX_DRAWN_PIXELS = 2**29  # of a mask that a reader has to draw: a few bytes of a label can ask for any size
+MAX_TRACED_PIXELS = 2**24  # a larger object is traced more coarsely
 
 
 class Mask(NamedTuple):
@@ -55,6 +59,18 @@ class Mask(NamedTuple):
 
     def pixels(self) -> np.ndarray:
         return np.ascontiguousarray(_tools().decode([self.as_coco()])[..., 0])
+
+    def outlines(self) -> list[np.ndarray]:
+        """A polygon for each piece, in the pixels of its grid. Only the columns that it has are drawn."""
+        left, top, right, bottom = map(int, self.box_xyxy())
+        if left == right or (right - left) * self.height > MAX_DRAWN_PIXELS:
+            return []
+        ends = np.cumsum(_runs_of(self.counts)).clip(left * self.height, right * self.height)
+        runs = np.diff(ends, prepend=left * self.height)
+        columns = np.repeat(np.arange(len(runs), dtype=np.uint8) & 1, runs).reshape(right - left, self.height)
+        step = math.ceil(math.sqrt((right - left) * (bottom - top) / MAX_TRACED_PIXELS))
+        patch = np.ascontiguousarray(columns[::step, top:bottom:step].T)
+        return [np.minimum(step * outline + (left, top), (right, bottom)) for outline in traced(patch)]
 
     def resized(self, height: int, width: int) -> "Mask":
         if (height, width) == (self.height, self.width):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
 NEAREST_AMONG = 512  # a hole is tied to the nearest of about this many points around it
@@ -35,6 +34,8 @@ def _with_crossings(points_xy: np.ndarray, axis: int, line: float) -> np.ndarray
 
 def traced(mask: np.ndarray) -> list[np.ndarray]:
     """A polygon for each piece of a mask, along the edges of its pixels. A bridge of no width leads to each hole."""
+    import cv2  # it is slow to import, and few datasets have masks
+
     left, top, width, height = cv2.boundingRect(mask)
     if not width:
         return []

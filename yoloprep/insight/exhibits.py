@@ -6,15 +6,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from yoloprep.cache.reading import read_index_part
 from yoloprep.cache.tables import PLACE
 from yoloprep.findings import CAUSES, TWIN_CODES, Cause, Finding, describe
 from yoloprep.insight.charts import thumbnail
-from yoloprep.insight.reading import OpenCache, Row
+from yoloprep.insight.reading import OpenCache, Row, polygon_parts_of
 
 PICTURED = 8  # of each cause
 LISTED = 40
 SEVERITIES = ("error", "warning", "note")
 FARTHEST_DRAWN = 3  # images from the corner
+MOST_SHAPES = 100  # on one picture
+MOST_POINTS = 200  # of one outline
+SHAPE_COLUMNS = ["path", "polygons", "polygon_parts", "keypoints"]
 
 
 class Picture(NamedTuple):
@@ -22,6 +26,8 @@ class Picture(NamedTuple):
     path: str
     height: int
     width: int
+    outlines: list[str]  # as the paths of an SVG
+    keypoints: list[list[float]]  # x and y in its pixels
 
 
 class Exhibit(NamedTuple):
@@ -72,15 +78,28 @@ def _paths(finding: dict[str, Any]) -> list[str]:
 def _places(opened: OpenCache, index: pa.Table, paths: set[str]) -> dict[str, Row]:
     stored = pa.concat_tables(table.select(["path", *PLACE]) for table in (index, opened.set_aside()))
     wanted = stored.filter(pc.is_in(stored["path"], pa.array(paths, pa.string())))
-    return {row["path"]: row for row in wanted.to_pylist()}
+    places = {row["path"]: row for row in wanted.to_pylist()}
+    for split, stated in opened.manifest.splits.items():
+        for name in stated.index if opened.manifest.task != "detect" else []:
+            part = read_index_part(opened.cache, opened.manifest, split, name, SHAPE_COLUMNS)
+            for row in part.filter(pc.is_in(part["path"], pa.array(paths, pa.string()))).to_pylist():
+                places[row["path"]] |= row
+    return places
 
 
 def _picture(opened: OpenCache, row: Row) -> Picture:
-    return Picture(thumbnail(opened.pixels(row)), row["path"], row["height"], row["width"])
+    size_wh = row["width"], row["height"]
+    objects = zip(row.get("polygons", []), row.get("polygon_parts", []), strict=True)
+    parts = [part for polygon, spans in objects for part in polygon_parts_of(polygon, spans)][:MOST_SHAPES]
+    thinned = (part[:: len(part) // MOST_POINTS + 1].clip(-FARTHEST_DRAWN, FARTHEST_DRAWN) * size_wh for part in parts)
+    outlines = ["M" + " ".join(f"{value:.1f}" for value in part.ravel()) + "Z" for part in thinned]
+    points = np.reshape([value for own in row.get("keypoints", [])[:MOST_SHAPES] for value in own], (-1, 3))
+    keypoints = (points[points[:, 2] > 0, :2].clip(-FARTHEST_DRAWN, FARTHEST_DRAWN) * size_wh).round(1).tolist()
+    return Picture(thumbnail(opened.pixels(row)), row["path"], row["height"], row["width"], outlines, keypoints)
 
 
 def _box(finding: dict[str, Any], column: str) -> list[float] | None:
-    if not finding["code"].startswith("box-") or not finding[column]:
+    if not finding["code"].startswith(("box-", "polygon-", "outline-", "keypoint-")) or not finding[column]:
         return None
     try:
         x, y, width, height = np.array(finding[column].split(), float).clip(-FARTHEST_DRAWN, FARTHEST_DRAWN).tolist()

@@ -35,6 +35,9 @@ class ClassRow(NamedTuple):
     share: float  # of the commonest class's boxes
 
 
+SHAPES = {"segment": "with outlines, ", "pose": "with keypoints, ", "obb": "with oriented boxes, "}
+
+
 @public()
 def report(cache: str | os.PathLike[str], output: str | os.PathLike[str] = "report.html") -> str:
     """Write a page about a cache's data and findings. It is one file, with no script, and works offline.
@@ -93,6 +96,7 @@ def _contents(opened: OpenCache) -> dict[str, Any]:
     return {
         "title": os.path.basename(opened.cache),
         "settings": manifest.settings,
+        "shapes": SHAPES.get(manifest.task or "", ""),
         "size": byte_size(manifest.total_bytes),
         "splits": manifest.splits,
         "concerns": concerns(found, manifest.names, counts, int(tiny.sum()), img_size),

@@ -1,5 +1,6 @@
 """What holds for a whole dataset."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -40,12 +41,13 @@ class DatasetFacts:
     """A source states some of them, and planning settles the rest from the labels. None is "not known"."""
 
     names: list[str] | None = None
-    task: Task | None = None  # the richest that every object can serve
+    task: Task | None = None  # unless it is asked for, the richest that every object can serve
     kpt_shape: KptShape | None = None  # NO_KEYPOINTS if the user says that there are none
     flip_idx: list[int] | None = None  # which keypoint each one becomes in a mirror
     category_ids: dict[str, SourceId] = field(default_factory=dict)  # the source's own, by class name
     keypoint_names: list[str] | None = None  # in their order, where labels name their points
     has_track_ids: bool | None = None  # whether the extra column of YOLO rows is that, or a confidence
+    is_mostly_outlined: bool = False  # a segmentation set, but for some plain boxes
     sources: list[SourceClasses] = field(default_factory=lambda: [SourceClasses()])
     origin: Origin = field(default_factory=Origin, compare=False)
 
@@ -53,6 +55,10 @@ class DatasetFacts:
     def keypoints(self) -> KptShape | None:
         """`kpt_shape`, if there are any."""
         return None if self.kpt_shape == NO_KEYPOINTS else self.kpt_shape
+
+
+def is_permutation(flip_idx: Sequence[int], count: int) -> bool:
+    return sorted(flip_idx) == list(range(count))
 
 
 def are_stand_ins(names: list[str]) -> bool:

@@ -160,14 +160,20 @@ class Instances(NamedTuple):
     points_xy: np.ndarray
     part_starts: np.ndarray  # likewise, each object's parts among `part_spans`
     part_spans: np.ndarray  # a part's first point and its end, within its object's polygon
+    keypoints: np.ndarray  # (objects, K, 3). K is 0 unless they were asked for.
 
     @classmethod
-    def of(cls, index: pa.Table) -> "Instances":
-        """From a cache's index."""
+    def of(cls, index: pa.Table, keypoint_count: int = 0) -> "Instances":
+        """From a cache's index. An object that has not that many keypoints gets zeros."""
         classes = index["classes"].combine_chunks()
         boxes = index["boxes_xyxy"].combine_chunks().flatten()
         polygons = index["polygons"].combine_chunks().flatten()
         parts = index["polygon_parts"].combine_chunks().flatten()
+        keypoints = np.zeros((len(polygons), keypoint_count, 3), np.float32)
+        if keypoint_count:
+            stated = index["keypoints"].combine_chunks().flatten()
+            are_whole = lengths_of(stated) == 3 * keypoint_count
+            keypoints[are_whole] = np.asarray(stated.filter(are_whole).flatten()).reshape(-1, keypoint_count, 3)
         return cls(
             starts=starts_of(classes),
             classes=np.array(classes.flatten()),
@@ -176,6 +182,7 @@ class Instances(NamedTuple):
             points_xy=np.array(polygons.flatten()).reshape(-1, 2),
             part_starts=starts_of(parts),
             part_spans=np.array(parts.flatten().flatten()).reshape(-1, 2),
+            keypoints=keypoints,
         )
 
     @property
@@ -197,4 +204,5 @@ class Instances(NamedTuple):
             points_xy=self.points_xy[np.repeat(kept, point_counts)],
             part_starts=starts_from(part_counts[kept]),
             part_spans=self.part_spans[np.repeat(kept, part_counts)],
+            keypoints=self.keypoints[kept],
         )

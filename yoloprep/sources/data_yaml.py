@@ -83,10 +83,10 @@ def _keypoint_names(document: dict[str, Any]) -> list[str] | None:
 
 
 def _flip_idx(document: dict[str, Any]) -> list[int] | None:
-    stated = document.get("flip_idx")
-    if isinstance(stated, list) and all(isinstance(text, str) and _is_class_number(text) for text in stated):
-        return [int(text) for text in stated] or None
-    return None
+    """-1 stands for what is no keypoint's number."""
+    stated = document.get("flip_idx", [])
+    texts = [text.strip() for text in stated.split(",") if text not in _ABSENT] if isinstance(stated, str) else stated
+    return [int(text) if isinstance(text, str) and _is_class_number(text) else -1 for text in texts] or None
 
 
 def _means_its_own_folder(search: Search, folder: str, train: list[str], bases: list[str], by_roboflow: bool) -> bool:

@@ -7,7 +7,7 @@ from typing import cast
 
 from yoloprep.errors import DataError
 from yoloprep.formats import format_named
-from yoloprep.model.facts import Origin
+from yoloprep.model.facts import Origin, is_permutation
 from yoloprep.settings import SPLITS, Settings, parse_kpt_shape
 from yoloprep.sources.accounting import account_for_the_rest
 from yoloprep.sources.class_lists import Source, joined_classes
@@ -19,7 +19,7 @@ from yoloprep.sources.reading import read_source
 from yoloprep.sources.search import Search
 from yoloprep.storage.tree import FileTree
 from yoloprep.storage.yaml_file import read_yaml
-from yoloprep.support.text import path_text
+from yoloprep.support.text import excerpt, path_text
 
 MOST_PLACES = 5  # that are recorded for a split
 
@@ -52,6 +52,8 @@ def open_dataset(tree: FileTree, sources: Sequence[str], settings: Settings) -> 
     _settle_names(whole, dataset, parts)
     account_for_the_rest(whole, dataset, searched)
     dataset.state(kpt_shape=parse_kpt_shape(settings.kpt_shape) or dataset.facts.kpt_shape, origin=_origin(dataset))
+    dataset.state(task=settings.task or dataset.facts.task)
+    _check_flip_idx(whole, dataset)
     dataset.findings = whole.findings
     return dataset
 
@@ -125,6 +127,14 @@ def _require_same_keypoints(sources: list[Source]) -> None:
                 raise DataError(
                     f"{first_path} and {path} have other keypoints: their {fact} differs. Build each alone."
                 )
+
+
+def _check_flip_idx(search: Search, dataset: Dataset) -> None:
+    facts = dataset.facts
+    if facts.keypoints and facts.flip_idx and not is_permutation(facts.flip_idx, facts.keypoints[0]):
+        problem = f"{excerpt(str(facts.flip_idx))}, for {facts.keypoints[0]} keypoints"
+        search.note("flip-idx-invalid", facts.origin.splits_from[next(iter(dataset.splits))][0], problem)
+        dataset.state(flip_idx=None)
 
 
 def _settle_names(search: Search, dataset: Dataset, sources: list[Source]) -> None:

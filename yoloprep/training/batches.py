@@ -1,7 +1,8 @@
 """What the Dataset and the loader give."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,8 +12,9 @@ from yoloprep.errors import UsageError
 from yoloprep.geometry.letterbox import Shapes
 
 # It gets uint8 RGB (H, W, 3), float32 (N, 5) of class and normalised centre-xywh, and a seeded generator.
-# It returns the new image and the new labels.
-Transform = Callable[[np.ndarray, np.ndarray, np.random.Generator], tuple[np.ndarray, np.ndarray]]
+# It returns the new image and the new labels. If it has a parameter `masks`, `keypoints` or `rotated_boxes`, it also
+# gets those of the task, one for each label, and returns them third.
+Transform = Callable[..., tuple[np.ndarray, ...]]
 
 
 class Sample(NamedTuple):
@@ -32,7 +34,82 @@ class Batch(NamedTuple):
         return f"<Batch of images {tuple(self.images.shape)} and targets {tuple(self.targets.shape)}>"
 
 
-def collate(samples: Sequence[Sample]) -> Batch:
+@dataclass(kw_only=True, eq=False, repr=False)
+class _WithTaskFields:
+    """It unpacks as the four of a Sample or a Batch. It is no tuple, since torch would rebuild one from those alone."""
+
+    UNPACKED: ClassVar[tuple[str, ...]]
+
+    masks: torch.Tensor | None = None  # int16 (B, h, w) maps of the rows, from 1; or uint8 (N, h, w)
+    keypoints: torch.Tensor | None = None  # float32 (N, K, 3): normalised x and y, and visibility
+    rotated_boxes: torch.Tensor | None = None  # float32 (N, 5): centre, width and height in pixels, and radians
+
+    def __iter__(self) -> Iterator[Any]:
+        return (getattr(self, name) for name in self.UNPACKED)
+
+    def __len__(self) -> int:
+        return len(self.UNPACKED)
+
+    def __getitem__(self, index: Any) -> Any:
+        return tuple(self)[index]
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{name} {tuple(tensor.shape)}" for name, tensor in self._tensors().items())
+        return f"<{type(self).__name__} of {shapes}>"
+
+    def to(self, device: Any, non_blocking: bool = False) -> Self:
+        """Lightning and Accelerate call this."""
+        return self._with_each(lambda tensor: tensor.to(device, non_blocking=non_blocking))
+
+    def pin_memory(self) -> Self:
+        """A DataLoader calls this."""
+        return self._with_each(torch.Tensor.pin_memory)
+
+    def _tensors(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, torch.Tensor)}
+
+    def _with_each(self, change: Callable[[torch.Tensor], Any]) -> Self:
+        return replace(self, **{name: change(tensor) for name, tensor in self._tensors().items()})
+
+
+@dataclass(eq=False, repr=False)
+class TaskSample(_WithTaskFields):
+    """Its task's field is as for a batch of one."""
+
+    UNPACKED = Sample._fields
+
+    image: torch.Tensor
+    targets: torch.Tensor
+    path: str
+    shapes: Shapes | None
+
+
+@dataclass(eq=False, repr=False)
+class TaskBatch(_WithTaskFields):
+    UNPACKED = Batch._fields
+
+    images: torch.Tensor
+    targets: torch.Tensor
+    paths: tuple[str, ...]
+    shapes: tuple[Shapes | None, ...]
+
+
+AnySample = Sample | TaskSample
+AnyBatch = Batch | TaskBatch
+
+
+def task_fields(item: AnySample | AnyBatch) -> dict[str, Any]:
+    """Empty for detection."""
+    fields = {name: getattr(item, name, None) for name in ("masks", "keypoints", "rotated_boxes")}
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def only_sample(batch: AnyBatch) -> AnySample:
+    four = batch.images[0], batch.targets, batch.paths[0], batch.shapes[0]
+    return TaskSample(*four, **task_fields(batch)) if isinstance(batch, TaskBatch) else Sample(*four)
+
+
+def collate(samples: Sequence[AnySample]) -> AnyBatch:
     images, targets, paths, shapes = zip(*samples, strict=True)
     if len({image.shape for image in images}) > 1:
         raise UsageError(
@@ -41,4 +118,8 @@ def collate(samples: Sequence[Sample]) -> Batch:
         )
     joined = torch.cat(targets)
     joined[:, 0] = torch.repeat_interleave(torch.tensor([len(each) for each in targets]))
-    return Batch(default_collate(list(images)), joined, paths, shapes)
+    four = default_collate(list(images)), joined, paths, shapes
+    fields: dict[str, Any] = {
+        name: torch.cat([getattr(sample, name) for sample in samples]) for name in task_fields(samples[0])
+    }
+    return TaskBatch(*four, **fields) if fields else Batch(*four)

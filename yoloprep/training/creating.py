@@ -6,8 +6,9 @@ from typing import Any
 
 from yoloprep.augment.settings import Augment
 from yoloprep.cache.selection import Caches, Classes
+from yoloprep.model.facts import Task
 from yoloprep.support.keywords import public
-from yoloprep.training.batches import Batch, Transform
+from yoloprep.training.batches import Transform
 from yoloprep.training.budgets import DISK_BUDGET, MEMORY_BUDGET
 from yoloprep.training.dataset import ShardDataset
 from yoloprep.training.loader import Loader
@@ -19,6 +20,10 @@ def create_dataloader(
     split: str = "train",
     batch_size: int = 16,
     *,
+    task: Task = "detect",
+    mask_ratio: int = 4,
+    overlap_mask: bool = True,
+    mask_rule: str = "centres",
     augment: Augment | None = None,
     transform: Transform | None = None,
     seed: int = 0,
@@ -41,7 +46,7 @@ def create_dataloader(
     rank: int | None = None,
     world_size: int | None = None,
     pin_memory: bool | None = None,
-    collate: Callable[[Batch], Any] | None = None,
+    collate: Callable[[Any], Any] | None = None,
 ) -> Loader:
     """Make a loader of batches from a cache.
 
@@ -49,6 +54,10 @@ def create_dataloader(
         cache: A folder, a gs:// or s3:// URL, or a list of caches, whose classes are joined by name.
         split: "train", "val" or "test".
         batch_size: For each rank.
+        task: "detect", or "segment", "pose" or "obb", which add `masks`, `keypoints` or `rotated_boxes` to a batch.
+        mask_ratio: How many times smaller the masks are than the images.
+        overlap_mask: One map of all a sample's objects, and not a mask for each.
+        mask_rule: A mask has the pixels whose "centres" are inside, or is as fat as "ultralytics" makes it.
         augment: A recipe. With None, the images are only letterboxed.
         transform: `transform(image, labels, rng)`, your own last step for each sample.
         seed: With the epoch and its image, it decides each sample.
@@ -82,6 +91,10 @@ def create_dataloader(
     dataset = ShardDataset(
         cache,
         split,
+        task=task,
+        mask_ratio=mask_ratio,
+        overlap_mask=overlap_mask,
+        mask_rule=mask_rule,
         augment=augment,
         transform=transform,
         seed=seed,

@@ -10,7 +10,7 @@ import torch
 from yoloprep.errors import UsageError
 from yoloprep.geometry.boxes import corners_of
 from yoloprep.support.ragged import ranks_within
-from yoloprep.training.batches import Batch, Sample, collate
+from yoloprep.training.batches import AnyBatch, AnySample, Batch, TaskBatch, collate
 
 
 class DarknetBatch(NamedTuple):
@@ -35,8 +35,8 @@ class DarknetCollate:
 
     max_boxes: int | None = None
 
-    def __call__(self, samples: Batch | Sequence[Sample]) -> DarknetBatch:
-        batch = samples if isinstance(samples, Batch) else collate(samples)
+    def __call__(self, samples: AnyBatch | Sequence[AnySample]) -> DarknetBatch:
+        batch = samples if isinstance(samples, Batch | TaskBatch) else collate(samples)
         sample_count, _, height, width = batch.images.shape
         targets = batch.targets.numpy()
         owners = targets[:, 0].astype(int)

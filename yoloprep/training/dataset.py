@@ -15,28 +15,32 @@ from yoloprep.cache.selection import Caches, Classes, joined_names, keep_classes
 from yoloprep.errors import UsageError, explained, require_whole
 from yoloprep.geometry.boxes import centres_of
 from yoloprep.geometry.sizes import aspect_ratios, resized_hw
+from yoloprep.model.facts import Task
 from yoloprep.settings import MIN_IMG_SIZE
 from yoloprep.support.keywords import public
 from yoloprep.support.text import parse_byte_size
-from yoloprep.training.batches import Sample, Transform, collate
+from yoloprep.training.batches import AnySample, Transform, collate, only_sample
 from yoloprep.training.budgets import DISK_BUDGET, MEMORY_BUDGET, Budgets
 from yoloprep.training.image_epochs import MAX_EPOCH, ImageEpochs
 from yoloprep.training.order.batching import Framing
 from yoloprep.training.order.schedule import EQUALLY_LIKELY, Step
 from yoloprep.training.renderer import BatchRenderer
+from yoloprep.training.tasks import TargetFormat
 
 
-class ShardDataset(torch.utils.data.Dataset[Sample]):
+class ShardDataset(torch.utils.data.Dataset[AnySample]):
     """One split of one or more caches, for a stock DataLoader. `create_dataloader` is about three times as fast.
 
     A sample is `(image, targets, path, shapes)`, with uint8 (3, H, W) pixels and float32 (N, 6) targets. It depends on
-    the seed, the epoch and its index, and on nothing else. With `rect`, the images are sorted by aspect ratio, and each
-    run of `batch_size` has its own smallest shape.
+    the seed, the epoch and its index, and on nothing else. For another task than detection it also has `masks`,
+    `keypoints` or `rotated_boxes`, as a batch of one would. With `rect`, the images are sorted by aspect ratio, and
+    each run of `batch_size` has its own smallest shape.
 
     Args:
         batch_size: For `rect`. By default, the cache's.
-        cache, split, augment, transform, seed, epochs, img_size, rect, stride, pad, classes, single_cls, fraction,
-            memory_budget, disk_budget, download_dir: As for `create_dataloader`.
+        cache, split, task, mask_ratio, overlap_mask, mask_rule, augment, transform, seed, epochs, img_size, rect,
+            stride, pad, classes, single_cls, fraction, memory_budget, disk_budget, download_dir: As for
+            `create_dataloader`.
 
     Example:
         >>> dataset = yoloprep.ShardDataset("cache", "train", augment=yoloprep.Augment())
@@ -51,6 +55,10 @@ class ShardDataset(torch.utils.data.Dataset[Sample]):
         cache: Caches,
         split: str = "train",
         *,
+        task: Task = "detect",
+        mask_ratio: int = 4,
+        overlap_mask: bool = True,
+        mask_rule: str = "centres",
         augment: Augment | None = None,
         transform: Transform | None = None,
         seed: int = 0,
@@ -71,19 +79,23 @@ class ShardDataset(torch.utils.data.Dataset[Sample]):
         if not (augment is None or isinstance(augment, Augment)):
             raise UsageError(f"augment must be a yoloprep.Augment or None, not {augment!r}.")
         self.split = split
-        self.augment = augment
+        self.task = task
         self.seed = seed
         self.epochs = epochs
         self.closing_epoch = _closing_epoch(augment, epochs)
 
+        target_format = TargetFormat(task, mask_ratio, overlap_mask, mask_rule)
         with explained():
             self._versions = open_versions(cache)  # held for as long as the dataset lives
             self.framing = self._framing(img_size, batch_size, stride, pad, rect)
-            self.catalog = select(self._versions, split, fraction, seed, rect)
+            target_format = target_format.for_caches(self._versions)
+            self.catalog = select(self._versions, split, fraction, seed, rect, target_format.keypoint_count)
             shards = shards_of(self._versions, self.catalog)
         manifest = self._versions[0].manifest
         names = joined_names(self._versions)
         keep_classes(self.catalog, names, classes, single_cls)
+        target_format.require_served(self.catalog, self._versions)
+        self.augment = target_format.fitting(augment, self.catalog)
         self.names = ["item"] if single_cls else names
         self.img_size = self.framing.img_size
         self.aspects = aspect_ratios(self.catalog.original_hw)
@@ -93,7 +105,7 @@ class ShardDataset(torch.utils.data.Dataset[Sample]):
         disk = parse_byte_size("disk_budget", disk_budget)
         self.budgets = Budgets(shards, self.catalog, manifest.pixel_format, memory, disk, download_dir)
         images = Images(resized_hw(self.catalog.original_hw, self.img_size), self.catalog.mean_rgb)
-        self.renderer = BatchRenderer(self.catalog, self.budgets.open_pixels(), images, seed, transform)
+        self.renderer = BatchRenderer(self.catalog, self.budgets.open_pixels(), images, seed, transform, target_format)
         self.assigned_images: np.ndarray | None = None  # through `indices`
         self._partners = Partners(np.arange(self.n), EQUALLY_LIKELY)
         self._image_epochs = ImageEpochs(self.n)
@@ -120,7 +132,7 @@ class ShardDataset(torch.utils.data.Dataset[Sample]):
         self._image_epochs.follow_sampler(caller=sys._getframe().f_back)
         return self.n
 
-    def __getitem__(self, index: int) -> Sample:
+    def __getitem__(self, index: int) -> AnySample:
         if self.augment and self.augment.is_multi_scale:
             raise UsageError(
                 "Multi-scale sizes belong to batches, not samples. Use create_dataloader, or set them to 0."
@@ -132,9 +144,9 @@ class ShardDataset(torch.utils.data.Dataset[Sample]):
         step = Step(np.array([self._position(index, variant)]), self._partners, Frame(height, width, height, width))
         out = torch.empty((1, 3, height, width), dtype=torch.uint8)
         batch = self.renderer.render(self.augment_for(closed), epoch, step, out)
-        return Sample(out[0], batch.targets, batch.paths[0], batch.shapes[0])
+        return only_sample(batch)
 
-    def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
+    def __getitems__(self, indices: Sequence[int]) -> list[AnySample]:
         """What a DataLoader calls. Each image moves on to its next epoch, so that a second pass is not a replay."""
         if self.closing_epoch is not None:
             self._image_epochs.require_countable(indices)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,6 @@ from yoloprep.storage.files import checksum
 from yoloprep.support.keywords import public
 from yoloprep.support.machine import cores_of_one_rank
 from yoloprep.support.per_process import PerProcess
-from yoloprep.training.batches import Batch
 from yoloprep.training.dataset import ShardDataset
 from yoloprep.training.image_epochs import MAX_EPOCH
 from yoloprep.training.order.batching import EpochSegment, Rank
@@ -60,7 +59,7 @@ class Loader:
         rank: int | None = None,
         world_size: int | None = None,
         pin_memory: bool | None = None,
-        collate: Callable[[Batch], Any] | None = None,
+        collate: Callable[[Any], Any] | None = None,
     ) -> None:
         if order not in (None, "global", "window"):
             raise UsageError(f"order must be 'global' or 'window', not {order!r}.")
@@ -136,7 +135,7 @@ class Loader:
         self._cursor.finished = False
 
     def close_mosaic(self) -> None:
-        """No mosaic or mixup from the very next batch on."""
+        """No mosaic, mixup, cutmix or pasting from the very next batch on."""
         self._mosaic_closed = True
 
     def update_image_weights(self, class_maps: Sequence[float] | None) -> None:
@@ -234,7 +233,10 @@ class Loader:
         renderer.pixels.expect(steps.shards_ahead(number))
         step = steps.step(number)
         shape = len(step.positions), 3, step.frame.out_height, step.frame.out_width
-        batch = renderer.render(augment, epoch, step, self._prefetcher.get().new_images(shape, gpu))
+        # A new thread would otherwise open a context on GPU 0 to pin its memory.
+        with nullcontext() if gpu is None else torch.cuda.device(gpu):
+            out = self._prefetcher.get().new_images(shape, pinned=gpu is not None)
+            batch = renderer.render(augment, epoch, step, out, is_pinned=gpu is not None)
         return self._collate(batch) if self._collate else batch
 
     def _rank(self) -> Rank:

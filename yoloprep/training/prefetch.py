@@ -40,13 +40,11 @@ class Prefetcher:
             self._workers = workers
         return results_ahead(self._threads, work, steps, ahead)
 
-    def new_images(self, shape: tuple[int, ...], pinned_for: int | None) -> torch.Tensor:
-        """Memory for a batch. `pinned_for` is a GPU."""
-        if pinned_for is None:
-            return torch.from_numpy(self._buffers.take(shape))
-        # torch's own pool knows when an asynchronous copy has finished with the memory.
-        with torch.cuda.device(pinned_for):  # a new thread would otherwise open a context on GPU 0
+    def new_images(self, shape: tuple[int, ...], pinned: bool) -> torch.Tensor:
+        """Memory for a batch."""
+        if pinned:  # torch's own pool knows when an asynchronous copy has finished with the memory
             return torch.empty(shape, dtype=torch.uint8, pin_memory=True)
+        return torch.from_numpy(self._buffers.take(shape))
 
     def close(self) -> None:
         if self._threads is not None:

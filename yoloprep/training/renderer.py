@@ -1,19 +1,21 @@
 """From positions to a finished batch: plan, render, and finish."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 
-from yoloprep.augment.execute import execute
+from yoloprep.augment.execute import Work
 from yoloprep.augment.layout import Images
 from yoloprep.augment.plan.samples import plan
 from yoloprep.augment.settings import Augment, recipe_of
 from yoloprep.cache.catalog import Catalog
 from yoloprep.cache.pixels import MappedPixels, PooledPixels
 from yoloprep.geometry.letterbox import Shapes
-from yoloprep.training.batches import Batch, Transform
+from yoloprep.training.batches import AnyBatch, Batch, TaskBatch, Transform
 from yoloprep.training.order.schedule import Step
+from yoloprep.training.tasks import TargetFormat
 
 
 @dataclass(frozen=True)
@@ -23,47 +25,63 @@ class BatchRenderer:
     images: Images
     seed: int
     transform: Transform | None
+    target_format: TargetFormat
 
-    def render(self, augment: Augment | None, epoch: int, step: Step, out: torch.Tensor) -> Batch:
+    def render(
+        self, augment: Augment | None, epoch: int, step: Step, out: torch.Tensor, is_pinned: bool = False
+    ) -> AnyBatch:
         """`out` is uint8 (B, 3, H, W), of the frame's output size."""
         catalog = self.catalog
         recipe = recipe_of(augment)
         images = out.numpy()
         samples, layers = plan(recipe, self.images, step.partners, step.frame, self.seed, epoch, step.positions)
         refs = self.pixels.refs(layers["image"])
-        targets = execute(recipe, samples, layers, catalog.instances, refs.addresses, catalog.stored_hw, images)
+        work = Work(recipe, samples, layers, catalog.instances, refs.addresses, catalog.stored_hw, images)
+        targets, task_shapes = self.target_format.execute(work)
         if self.transform or (augment and (augment.blur or augment.noise)):
-            targets = self._finish(augment, epoch, step.positions, samples, images, targets)
+            targets, task_shapes = self._finish(augment, epoch, step.positions, work, targets, task_shapes)
 
         own_images = layers["image"][:, 0]
         paths = tuple(catalog.paths[image] for image in own_images.tolist())
         shapes = map(_shapes, catalog.original_hw[own_images].tolist(), samples["letterbox_xywh"].tolist())
-        return Batch(out, torch.from_numpy(targets), paths, tuple(shapes))
+        four = out, torch.from_numpy(targets), paths, tuple(shapes)
+        if task_shapes is None:
+            return Batch(*four)
+        field = torch.from_numpy(task_shapes)
+        fields: dict[str, Any] = {str(self.target_format.field): field.pin_memory() if is_pinned else field}
+        return TaskBatch(*four, **fields)
 
     def _finish(
         self,
         augment: Augment | None,
         epoch: int,
         positions: np.ndarray,
-        samples: np.ndarray,
-        images: np.ndarray,
+        work: Work,
         targets: np.ndarray,
-    ) -> np.ndarray:
-        """Changes the images in place, and returns the new targets."""
-        from yoloprep.augment import effects  # most recipes can do without importing OpenCV
+        task_shapes: np.ndarray | None,
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Changes the images in place, and returns the new targets and shapes."""
+        # Most recipes can do without importing OpenCV.
+        from yoloprep.augment import effects
+        from yoloprep.training.transforming import Objects, apply_transform
 
-        finished = []
-        for index, (sample, image) in enumerate(zip(samples, images, strict=True)):
-            labels = targets[targets[:, 0] == index, 1:]
+        new_targets = []
+        new_shapes = []
+        for index, (sample, image) in enumerate(zip(work.samples, work.images, strict=True)):
+            rows = targets[:, 0] == index
+            own = slice(index, index + 1) if self.target_format.has_mask_maps else rows
+            objects = Objects(targets[rows, 1:], None if task_shapes is None else task_shapes[own])
             if augment and sample["blurred"]:
-                effects.blur(image, labels, augment)
+                effects.blur(image, objects.labels, augment)
             if augment and sample["noise_seed"]:
                 effects.add_noise(image, sample["noise_seed"], augment.noise_sigma)
             if self.transform:
                 rng = np.random.default_rng([self.seed, epoch, positions[index]])
-                labels = effects.apply_transform(self.transform, image, labels, rng)
-            finished.append(np.insert(labels, 0, index, axis=1))
-        return np.concatenate(finished)
+                objects = apply_transform(self.transform, image, objects, self.target_format, rng)
+            new_targets.append(np.insert(objects.labels, 0, index, axis=1))
+            if objects.shapes is not None:
+                new_shapes.append(objects.shapes)
+        return np.concatenate(new_targets), np.concatenate(new_shapes) if new_shapes else None
 
 
 def _shapes(original_hw: list[int], letterbox_xywh: list[int]) -> Shapes | None:

@@ -15,6 +15,8 @@ from yoloprep.training.order.window import Window
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 ClassMaps = list[float] | None
+# What the settings were before a state recorded them.
+_ADDED_SETTINGS = {"cutmix": "0.0", "copy_paste": "0.0", "copy_paste_mode": "flip", "bgr": "0.0"}
 _REMEDY = "To go on regardless, call set_epoch instead of load_state_dict."
 
 
@@ -72,7 +74,7 @@ class SavedState(msgspec.Struct):
                 f"This state is from the middle of a windowed epoch, and the shards have changed since. {_REMEDY}"
             )
         for name, value in identity.items():
-            saved = self.identity.get(name)
+            saved = self.identity.get(name, _ADDED_SETTINGS.get(name))
             if saved != value:
                 raise UsageError(f"This state was saved with {name}={saved}, and this loader has {value}. {_REMEDY}")
 

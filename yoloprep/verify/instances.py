@@ -13,15 +13,20 @@ class Repaired(NamedTuple):
     faults: dict[str, np.ndarray]  # by finding code: which boxes have it
 
 
-def repair_boxes(boxes_xyxy: np.ndarray, limits_xyxy: np.ndarray, images: np.ndarray, classes: np.ndarray) -> Repaired:
-    """Clip each normalised box to its limits. Drop those with nothing left, and repeats within an image."""
+def repair_boxes(
+    boxes_xyxy: np.ndarray, limits_xyxy: np.ndarray, images: np.ndarray, classes: np.ndarray, shapes: np.ndarray
+) -> Repaired:
+    """Clip each normalised box to its limits. Drop those with nothing left, and repeats within an image.
+
+    `shapes` are float32 digests of whatever else tells objects apart.
+    """
     clipped = np.clip(boxes_xyxy, limits_xyxy[:, [0, 1, 0, 1]], limits_xyxy[:, [2, 3, 2, 3]])
     stored = clipped.astype(np.float32) + np.float32(0)  # the sum turns -0.0 into 0.0
     has_size = _has_area(boxes_xyxy)
     was_clipped = (np.abs(clipped - boxes_xyxy) > ROUNDING).any(axis=1)
     visible = has_size & _has_area(stored)
 
-    first = _are_first(images, classes, stored)
+    first = _are_first(images, classes, np.column_stack([stored, shapes]))
     kept = visible & first
     outside = has_size & ~visible & was_clipped
     faults = {
@@ -33,10 +38,10 @@ def repair_boxes(boxes_xyxy: np.ndarray, limits_xyxy: np.ndarray, images: np.nda
     return Repaired(stored, kept, faults)
 
 
-def _are_first(images: np.ndarray, classes: np.ndarray, boxes_xyxy: np.ndarray) -> np.ndarray:
+def _are_first(images: np.ndarray, classes: np.ndarray, values: np.ndarray) -> np.ndarray:
     """False for each repeat. A row is compared as one run of bytes, which is much faster than by its columns."""
-    rows = np.column_stack([images, classes, boxes_xyxy.view(np.int32)]).astype(np.int32, order="C")
-    _, firsts = np.unique(rows.view("V24").ravel(), return_index=True)
+    rows = np.column_stack([images, classes, values.view(np.int32)]).astype(np.int32, order="C")
+    _, firsts = np.unique(rows.view(f"V{4 * rows.shape[1]}").ravel(), return_index=True)
     first = np.zeros(len(rows), bool)
     first[firsts] = True
     return first

@@ -38,10 +38,15 @@ def _version_of_the_kernel() -> str:
     return f"{zlib.crc32(sources):08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
 
 
+def allocating(function: Function, **options: Any) -> Function:
+    """Compile a helper of an entry point that makes arrays."""
+    no_python_callers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(error_model="numpy", **no_python_callers, **options)(function))
+
+
 def compiled(function: Function, **options: Any) -> Function:
     """Compile a helper of an entry point. It may not allocate, which spares its array views reference counting."""
-    no_python_callers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(error_model="numpy", _nrt=False, **no_python_callers, **options)(function))
+    return allocating(function, _nrt=False, **options)
 
 
 def inlined(function: Function) -> Function:
@@ -79,3 +84,11 @@ def prefetch(_context: Any, data: Any, index: Any) -> Any:
         builder.call(hint, [pointer, for_reading, keep_in_l2, is_data])
 
     return types.void(data, index), generate
+
+
+@intrinsic
+def count_ones(_context: Any, word: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.uint64), generate

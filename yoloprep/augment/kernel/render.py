@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from yoloprep.augment.kernel import rows
+from yoloprep.augment.kernel.bits import next_run
 from yoloprep.augment.kernel.colour import recolour
 from yoloprep.augment.kernel.jit import compiled, entry_point, inlined
 from yoloprep.augment.kernel.lanes import WIDTH
 from yoloprep.augment.kernel.layers import PREPARED_LAYER, columns_within, draw_slanted, draw_upright, prepare
 from yoloprep.augment.kernel.rows import PAIR_LEAD, Planes, Taps
-from yoloprep.augment.layout import MAX_LAYERS
+from yoloprep.augment.layout import CUT_SCENE, MIXED_SCENE, NO_STENCIL, SCENES
 
 
 class Scratch(NamedTuple):
@@ -18,40 +19,47 @@ class Scratch(NamedTuple):
     starts: np.ndarray  # with `weights`, the Taps of each layer
     weights: np.ndarray
     source_row: np.ndarray
-    scenes: np.ndarray  # the Planes of each scene
+    scenes: np.ndarray  # the Planes of the row, and of the scene that is mixed with it
     colouring: np.ndarray
 
 
 @entry_point
 def render(
-    samples: np.ndarray, layers: np.ndarray, addresses: np.ndarray, stored_hw: np.ndarray, images: np.ndarray
+    samples: np.ndarray,
+    layers: np.ndarray,
+    stencils: np.ndarray,
+    addresses: np.ndarray,
+    stored_hw: np.ndarray,
+    images: np.ndarray,
 ) -> None:
     """Draw the plan into `images`, uint8 (B, 3, H, W).
 
     `addresses` says for each layer where its image lies, as RGB rows. The PAIR_LEAD bytes before must be readable too.
+    `stencils` have rows of bits, for the pasted layers.
     """
     width = images.shape[3]
+    most_layers = layers.shape[1]
     widest_source = 0
     for i in range(len(samples)):
-        for k in range(samples[i].layer_count):
+        for k in range(samples[i].scene_starts[SCENES]):
             widest_source = max(widest_source, stored_hw[layers[i, k].image, 1])
     padded = (width + WIDTH - 1) // WIDTH * WIDTH
     scratch = Scratch(
-        np.empty(MAX_LAYERS, PREPARED_LAYER),
-        np.empty((MAX_LAYERS, 2, padded), np.int32),
-        np.empty((MAX_LAYERS, 2, padded), np.uint16),
+        np.empty(most_layers, PREPARED_LAYER),
+        np.empty((most_layers, 2, padded), np.int32),
+        np.empty((most_layers, 2, padded), np.uint16),
         np.empty(PAIR_LEAD + 3 * widest_source, np.uint8),
         np.empty((2, 3, padded), np.uint16),
         np.empty((2, padded), np.uint16),
     )
     for i in range(len(samples)):
-        for k in range(samples[i].layer_count):
+        for k in range(samples[i].scene_starts[SCENES]):
             prepare(layers[i, k], addresses[i, k], stored_hw[layers[i, k].image], scratch.prepared_layers[k])
-        _draw_sample(samples[i], layers[i], scratch, images[i])
+        _draw_sample(samples[i], layers[i], stencils, scratch, images[i])
 
 
 @compiled
-def _draw_sample(sample: Any, layers: np.ndarray, scratch: Scratch, image: np.ndarray) -> None:
+def _draw_sample(sample: Any, layers: np.ndarray, stencils: np.ndarray, scratch: Scratch, image: np.ndarray) -> None:
     _, height, width = image.shape
     planes = Planes(scratch.scenes[0, 0], scratch.scenes[0, 1], scratch.scenes[0, 2])
     second = Planes(scratch.scenes[1, 0], scratch.scenes[1, 1], scratch.scenes[1, 2])
@@ -63,34 +71,60 @@ def _draw_sample(sample: Any, layers: np.ndarray, scratch: Scratch, image: np.nd
     for y in range(height):
         first = width  # of the columns that any layer covers
         end = 0
-        for k in range(sample.layer_count):
-            scene = second if k >= sample.second_scene else planes
-            if k == 0 or k == sample.second_scene:
-                rows.fill(scene, 0, len(scene.red), fill)
-            left, right = _draw_layer(layers[k], k, y, width, scratch, scene)
-            if left < right:
-                first = min(first, left)
-                end = max(end, right)
-        if sample.second_scene < sample.layer_count:
-            rows.mix_planes(planes, second, first, end, sample.second_weight)
+        for scene in range(SCENES):
+            start, stop = _columns_of(sample, scene, y, width)
+            if start >= stop:
+                continue
+            target = second if scene == MIXED_SCENE else planes
+            rows.fill(target, start, stop if scene == CUT_SCENE else len(target.red), fill)
+            for k in range(sample.scene_starts[scene], sample.scene_starts[scene + 1]):
+                left, right = _next_piece(layers[k], stencils, y, start, stop)
+                while left < right:
+                    drawn_left, drawn_right = _draw_layer(layers[k], k, y, left, right, scratch, target)
+                    if drawn_left < drawn_right:
+                        first = min(first, drawn_left)
+                        end = max(end, drawn_right)
+                    left, right = _next_piece(layers[k], stencils, y, right, stop)
+            if scene == MIXED_SCENE:
+                rows.mix_planes(planes, second, first, end, sample.mixed_weight)
         recolour(planes, first, end, sample.hsv, scratch.colouring)
         rows.fill(planes, 0, first, padding)
         rows.fill(planes, max(first, end), width, padding)
         for channel in range(3):
-            rows.write_out(scratch.scenes[0, channel], image[channel, y])
+            rows.write_out(scratch.scenes[0, channel], image[2 - channel if sample.is_bgr else channel, y])
 
 
 @inlined
-def _draw_layer(layer: Any, k: int, y: int, width: int, scratch: Scratch, planes: Planes) -> tuple[int, int]:
-    """Returns the columns that it covered."""
+def _columns_of(sample: Any, scene: int, y: int, width: int) -> tuple[int, int]:
+    """Where the scene is seen in this row."""
+    if scene == CUT_SCENE:
+        x1, y1, x2, y2 = sample.cut_xyxy[0], sample.cut_xyxy[1], sample.cut_xyxy[2], sample.cut_xyxy[3]
+        return x1, x2 if y1 <= y < y2 else x1
+    return 0, width if sample.scene_starts[scene] < sample.scene_starts[scene + 1] else 0
+
+
+@inlined
+def _next_piece(layer: Any, stencils: np.ndarray, y: int, start: int, stop: int) -> tuple[int, int]:
+    """The first columns within start..stop where the layer may be drawn."""
+    if not layer.is_pasted:
+        return start, stop
+    if layer.stencil == NO_STENCIL:
+        return stop, stop
+    return next_run(stencils[layer.stencil, y], start, stop)
+
+
+@inlined
+def _draw_layer(layer: Any, k: int, y: int, start: int, stop: int, scratch: Scratch, planes: Planes) -> tuple[int, int]:
+    """Returns the columns that it covered, within start..stop."""
     prepared = scratch.prepared_layers[k]
-    first, end = columns_within(prepared.window_edges, y, width)
+    first, end = columns_within(prepared.window_edges, y, stop)
+    first = max(first, start)
     if first >= end:
         return 0, 0
     left, right = first, end  # the columns that show the image, and not its backdrop
     if prepared.has_backdrop:
         rows.fill(planes, first, end, _rgb(layer.backdrop_rgb))
-        left, right = columns_within(prepared.image_edges, y, width)
+        left, right = columns_within(prepared.image_edges, y, stop)
         left = max(left, first)
         right = min(right, end)
     if left < right:

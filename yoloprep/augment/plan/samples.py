@@ -1,6 +1,7 @@
 """Planning samples. It is compiled so that it holds the GIL for microseconds.
 
-The order of the random draws is part of the product: a seed gives the same samples in every release.
+The order of the random draws is part of the product: a seed gives the same samples in every release. So a newer
+setting draws nothing while it is off.
 """
 
 import math
@@ -10,10 +11,23 @@ import numpy as np
 
 from yoloprep.augment import matrices
 from yoloprep.augment.kernel.jit import brief_entry_point, compiled
-from yoloprep.augment.layout import LAYER, MAX_LAYERS, NO_IMAGE, SAMPLE, Frame, Images, Partners
+from yoloprep.augment.layout import (
+    CUT_SCENE,
+    CUTS,
+    LAYER,
+    MIXED_SCENE,
+    MOSAIC_LAYERS,
+    NO_IMAGE,
+    OWN_SCENE,
+    SAMPLE,
+    SCENES,
+    Frame,
+    Images,
+    Partners,
+)
 from yoloprep.augment.matrices import Matrix, chain, scaling
 from yoloprep.augment.plan import scenes
-from yoloprep.augment.plan.draws import around_zero, below, beta, chance, restart
+from yoloprep.augment.plan.draws import around_zero, below, beta, chance, restart, uniform
 from yoloprep.augment.plan.scenes import PlanContext
 
 MIXUP_BETA = 32
@@ -23,9 +37,10 @@ MIXUP_BETA = 32
 def plan(
     recipe: np.ndarray, images: Images, partners: Partners, frame: Frame, seed: int, epoch: int, positions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """SAMPLE (B,) and LAYER (B, MAX_LAYERS). Position p shows image p % n, so an image's repeats are drawn anew."""
+    """SAMPLE (B,) and LAYER (B, L). Position p shows image p % n, so an image's repeats are drawn anew."""
     samples = np.zeros(len(positions), SAMPLE)
-    layers = np.zeros((len(positions), MAX_LAYERS), LAYER)
+    scene_layers = MOSAIC_LAYERS * (2 if recipe[0].copy_paste else 1)
+    layers = np.zeros((len(positions), scene_layers * (SCENES if recipe[0].cutmix else 2)), LAYER)
     context = PlanContext(recipe[0], np.zeros(1, np.uint64), images, partners, frame)
     for i in range(len(positions)):
         restart(context.draws, seed, epoch, positions[i])
@@ -38,20 +53,28 @@ def plan(
 def _plan_geometry(context: PlanContext, image: int, sample: Any, layers: np.ndarray) -> None:
     recipe = context.recipe
     frame = context.frame
-    sample.layer_count = _plan_scene(context, image, layers)
-    sample.second_scene = sample.layer_count
-    if chance(context.draws, recipe.mixup):
-        sample.layer_count += _plan_scene(context, scenes.partner(context), layers[sample.second_scene :])
-        sample.second_weight = 128 if recipe.even_mixup else round(256 * beta(context.draws, MIXUP_BETA))
-    for k in range(sample.layer_count, MAX_LAYERS):
+    draws = context.draws
+    count = 0
+    for scene in range(SCENES):
+        sample.scene_starts[scene] = count
+        is_mixed = scene == MIXED_SCENE and chance(draws, recipe.mixup)
+        is_cut = scene == CUT_SCENE and recipe.cutmix > 0 and chance(draws, recipe.cutmix)
+        if scene == OWN_SCENE or is_mixed or is_cut:
+            count += _plan_scene(context, image if scene == OWN_SCENE else scenes.partner(context), layers[count:])
+        if is_mixed:
+            sample.mixed_weight = 128 if recipe.even_mixup else round(256 * beta(draws, MIXUP_BETA))
+        if is_cut:
+            _plan_cuts(context, sample.cuts_xyxy)
+    sample.scene_starts[SCENES] = count
+    for k in range(count, len(layers)):
         layers[k].image = NO_IMAGE
 
     gain_x = frame.out_width / frame.width
     gain_y = frame.out_height / frame.height
     to_output = chain(_flips(context), scaling(gain_x, gain_y, 0.0, 0.0))
-    _move(layers[: sample.layer_count], to_output, gain_x * gain_y)
+    _move(layers[:count], to_output, gain_x * gain_y)
 
-    if sample.layer_count == 1 and not (recipe.jitter or recipe.stretch):
+    if count == 1 and not (recipe.jitter or recipe.stretch):
         left, top, width, height = scenes.letterbox(context, image)
         sample.letterbox_xywh[0] = round(left * gain_x)
         sample.letterbox_xywh[1] = round(top * gain_y)
@@ -71,11 +94,37 @@ def _plan_effects(context: PlanContext, sample: Any) -> None:
     sample.blurred = chance(draws, recipe.blur)
     noise_seed = 1 + below(draws, 2**62)
     sample.noise_seed = noise_seed if chance(draws, recipe.noise) else 0
+    sample.is_bgr = chance(draws, recipe.bgr)
+
+
+@compiled
+def _plan_cuts(context: PlanContext, cuts_xyxy: np.ndarray) -> None:
+    sizes = context.frame.out_width, context.frame.out_height
+    for attempt in range(CUTS):
+        share = math.sqrt(1 - uniform(context.draws, 0.0, 1.0))
+        for axis in range(2):
+            centre = below(context.draws, sizes[axis])
+            reach = int(share * sizes[axis]) // 2
+            cuts_xyxy[attempt, axis] = max(centre - reach, 0)
+            cuts_xyxy[attempt, axis + 2] = min(centre + reach, sizes[axis])
 
 
 @compiled
 def _plan_scene(context: PlanContext, image: int, layers: np.ndarray) -> int:
-    """Lay images out on a plane, and warp it into the frame. Returns how many layers that took."""
+    """A plane, and what may be pasted on it. Returns how many layers that took."""
+    recipe = context.recipe
+    count = _plan_plane(context, image, layers)
+    first_pasted = count // 2 if recipe.pastes_mirrored else count
+    if recipe.copy_paste and not recipe.pastes_mirrored:
+        count += _plan_plane(context, scenes.partner(context), layers[count:])
+    for k in range(first_pasted, count):
+        layers[k].is_pasted = True
+    return count
+
+
+@compiled
+def _plan_plane(context: PlanContext, image: int, layers: np.ndarray) -> int:
+    """Lay images out on a plane, and warp it into the frame."""
     frames_across = 1
     if chance(context.draws, context.recipe.mosaic):
         frames_across = 2
@@ -84,6 +133,8 @@ def _plan_scene(context: PlanContext, image: int, layers: np.ndarray) -> int:
         count = scenes.cut_mosaic(context, image, layers)
     else:
         count = scenes.single(context, image, layers)
+    if context.recipe.pastes_mirrored:
+        count += scenes.mirrored(layers[:count], float(frames_across * context.frame.width), layers[count:])
     warp, zoom = _warp(context, frames_across)
     _move(layers[:count], warp, zoom * zoom)
     return count
@@ -97,7 +148,7 @@ def _warp(context: PlanContext, frames_across: int) -> tuple[Matrix, float]:
     height, width = context.frame.height, context.frame.width
     tilt_x = around_zero(draws, recipe.perspective)
     tilt_y = around_zero(draws, recipe.perspective)
-    zoom = 1 + around_zero(draws, recipe.scale)
+    zoom = recipe.scale_centre + around_zero(draws, recipe.scale)
     shear_x = math.tan(math.radians(around_zero(draws, recipe.shear)))
     shear_y = math.tan(math.radians(around_zero(draws, recipe.shear)))
     centre_x = 0.5 + around_zero(draws, recipe.translate)

@@ -9,7 +9,7 @@ import numpy as np
 
 from yoloprep.augment import matrices
 from yoloprep.augment.kernel.jit import compiled
-from yoloprep.augment.layout import Frame, Images, Partners
+from yoloprep.augment.layout import NO_STENCIL, Frame, Images, Partners
 from yoloprep.augment.plan.draws import Draws, around_zero, below, chance, uniform, weighted
 from yoloprep.geometry.letterbox import centre_in
 
@@ -88,6 +88,18 @@ def cut_mosaic(context: PlanContext, image: int, layers: np.ndarray) -> int:
 
 
 @compiled
+def mirrored(originals: np.ndarray, plane_width: float, layers: np.ndarray) -> int:
+    """The same plane in a mirror, to paste from."""
+    for k in range(len(originals)):
+        layers[k] = originals[k]
+        place = layers[k].place_xywh
+        place[0] = plane_width - place[0]
+        place[2] = -place[2]
+        matrices.store(matrices.scaling(place[2], place[3], place[0], place[1]), layers[k].to_output)
+    return len(originals)
+
+
+@compiled
 def _against_cut(start: float, extent: float, cut: float, size: float, after: bool) -> float:
     """Where a framed image starts once its frame touches the cut. It slides over any backdrop there."""
     if after:
@@ -134,6 +146,9 @@ def _lay(context: PlanContext, image: int, place: Rectangle, shown: Rectangle, l
     left, top, width, height = place
     layer.image = image
     layer.full_area = abs(width * height)
+    layer.stencil = NO_STENCIL
+    for k in range(4):
+        layer.place_xywh[k] = place[k]
     matrices.store(matrices.scaling(width, height, left, top), layer.to_output)
 
     window = layer.window_xyxy

@@ -22,7 +22,7 @@ def hull_of_corners(box: Box, to_output: Matrix) -> Box:
             u, v, depth = matrices.apply(to_output, x, y)
             if depth <= 0:  # past the horizon of a strong perspective
                 return NO_BOX
-            hull = _grown(hull, u / depth, v / depth)
+            hull = grown(hull, u / depth, v / depth)
     return hull
 
 
@@ -40,14 +40,14 @@ def _visible_edges(polygon: np.ndarray, shown: Box, to_output: Matrix, frame: Bo
         is_shown, (x1, y1, x2, y2) = _clip_segment(edge, shown)
         if not is_shown:
             continue
-        projected = (*_project(to_output, x1, y1), *_project(to_output, x2, y2))
+        projected = (*project(to_output, x1, y1), *project(to_output, x2, y2))
         is_in_frame, (x1, y1, x2, y2) = _clip_segment(projected, frame)
         if not is_in_frame:
             continue
-        grown = _grown(_grown(hull, x1, y1), x2, y2)
+        larger = grown(grown(hull, x1, y1), x2, y2)
         # A bridge's ends are real points, so it matters only where it is cut. That keeps the search for it rare.
-        if grown != hull and not (_is_cut(edge, shown, to_output, frame) and _is_bridge(polygon, edge)):
-            hull = grown
+        if larger != hull and not (_is_cut(edge, shown, to_output, frame) and _is_bridge(polygon, edge)):
+            hull = larger
     return hull
 
 
@@ -57,18 +57,18 @@ def _covered_corners(polygon: np.ndarray, shown: Box, to_output: Matrix, frame: 
     to_unit = matrices.inverse(to_output)
     for i in (0, 2):
         for j in (1, 3):
-            for x, y in ((shown[i], shown[j]), _project(to_unit, frame[i], frame[j])):
-                u, v = _project(to_output, x, y)
-                if _holds(shown, x, y) and _holds(frame, u, v) and _encloses(polygon, x, y):
-                    hull = _grown(hull, u, v)
+            for x, y in ((shown[i], shown[j]), project(to_unit, frame[i], frame[j])):
+                u, v = project(to_output, x, y)
+                if holds(shown, x, y) and holds(frame, u, v) and _encloses(polygon, x, y):
+                    hull = grown(hull, u, v)
     return hull
 
 
 @compiled
 def _is_cut(edge: Box, shown: Box, to_output: Matrix, frame: Box) -> bool:
     for x, y in ((edge[0], edge[1]), (edge[2], edge[3])):
-        u, v = _project(to_output, x, y)
-        if not (_holds(shown, x, y) and _holds(frame, u, v)):
+        u, v = project(to_output, x, y)
+        if not (holds(shown, x, y) and holds(frame, u, v)):
             return True
     return False
 
@@ -115,18 +115,18 @@ def _encloses(polygon: np.ndarray, x: float, y: float) -> bool:
 
 
 @compiled
-def _project(matrix: Matrix, x: float, y: float) -> tuple[float, float]:
+def project(matrix: Matrix, x: float, y: float) -> tuple[float, float]:
     u, v, depth = matrices.apply(matrix, x, y)
     return u / depth, v / depth
 
 
 @compiled
-def _holds(box: Box, x: float, y: float) -> bool:
+def holds(box: Box, x: float, y: float) -> bool:
     return box[0] - TOLERANCE <= x <= box[2] + TOLERANCE and box[1] - TOLERANCE <= y <= box[3] + TOLERANCE
 
 
 @compiled
-def _grown(box: Box, x: float, y: float) -> Box:
+def grown(box: Box, x: float, y: float) -> Box:
     return min(box[0], x), min(box[1], y), max(box[2], x), max(box[3], y)
 
 
@@ -143,3 +143,14 @@ def overlap(a: Box, b: Box) -> Box:
 @compiled
 def as_box(xyxy: Any) -> Box:
     return np.float64(xyxy[0]), np.float64(xyxy[1]), np.float64(xyxy[2]), np.float64(xyxy[3])
+
+
+@compiled
+def store_box(box: Box, xyxy: np.ndarray) -> None:
+    xyxy[0], xyxy[1], xyxy[2], xyxy[3] = box
+
+
+@compiled
+def area(box: Box) -> float:
+    """0 for a box that is empty, or no box."""
+    return (box[2] - box[0]) * (box[3] - box[1]) if box[0] < box[2] and box[1] < box[3] else 0.0

@@ -16,7 +16,7 @@ from yoloprep.formats.interface import ParseOptions
 from yoloprep.settings import Settings
 from yoloprep.storage.files import checksum
 
-VERIFIER_VERSION = 2  # raise this when the same bytes would be verified differently
+VERIFIER_VERSION = 3  # raise this when the same bytes would be verified differently
 
 # No old key can have asked about a new setting, so a new setting ends all reuse, as a new column does.
 MEMO_VERSION = checksum(repr([VERIFIER_VERSION, str(SAMPLES), [each.name for each in fields(Settings)]]).encode())[:16]

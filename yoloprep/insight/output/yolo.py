@@ -8,10 +8,9 @@ import pyarrow as pa
 
 from yoloprep.formats.yolo import label_text
 from yoloprep.geometry.boxes import centres_of
-from yoloprep.geometry.masks import Mask
-from yoloprep.geometry.outlines import box_corners, clipped, traced
+from yoloprep.geometry.outlines import box_corners, clipped
 from yoloprep.insight.output.writing import Sample, Written, write_image
-from yoloprep.insight.reading import Row, polygon_parts_of
+from yoloprep.insight.reading import polygon_parts_of
 from yoloprep.model.facts import DatasetFacts
 from yoloprep.model.instances import POINTS, joined_parts
 from yoloprep.settings import KptShape
@@ -46,7 +45,7 @@ class YoloLayout:
         row = sample.row
         boxes_xyxy = np.reshape(row["boxes_xyxy"], (-1, 4))
         boxes_xywh = centres_of(boxes_xyxy).tolist()
-        outlined = sum(bool(polygon or mask) for polygon, mask in zip(row["polygons"], row["masks"], strict=True))
+        outlined = sum(map(bool, row["polygons"]))
         kpt_shape = self._facts.keypoints
         if kpt_shape:
             left_out["polygons"] += outlined
@@ -66,7 +65,7 @@ class YoloLayout:
 
     def _outline(self, sample: Sample, at: int) -> np.ndarray:
         row = sample.row
-        parts = _parts(row, at) or [box_corners(row["boxes_xyxy"][at])]
+        parts = polygon_parts_of(row["polygons"][at], row["polygon_parts"][at]) or [box_corners(row["boxes_xyxy"][at])]
         bounds = row["boxes_xyxy"][at] if sample.was_repaired else WHOLE_IMAGE  # its box ends where its pixels do
         if self._facts.task == "obb" and len(parts[0]) == 4:
             return (
@@ -93,13 +92,6 @@ class YoloLayout:
             if facts.keypoint_names:
                 document["kpt_names"] = {number: list(facts.keypoint_names) for number in document["names"]}
         write_yaml(f"{self._folder}/data.yaml", document)
-
-
-def _parts(row: Row, at: int) -> list[np.ndarray]:
-    if not row["masks"][at]:
-        return polygon_parts_of(row["polygons"][at], row["polygon_parts"][at])
-    mask = Mask(**row["masks"][at])
-    return [part / (mask.width, mask.height) for part in traced(mask.pixels())]
 
 
 def _is_allowed(corners: np.ndarray) -> bool:

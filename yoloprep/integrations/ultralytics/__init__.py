@@ -1,4 +1,4 @@
-"""Ultralytics' detection trainer and validator, fed by yoloprep.
+"""Ultralytics' trainer and validator, fed by yoloprep.
 
 YOLO("yolo11n.pt").train(data="data.yaml", trainer=Trainer)
 """

@@ -26,7 +26,8 @@ SECONDS_BETWEEN_TRIES = 1
 class Data:
     """`data` is a cache, or any source. `yaml` is a file that Ultralytics can parse, with the same class names."""
 
-    def __init__(self, data: str | os.PathLike[str], img_size: int, build_options: dict[str, Any]) -> None:
+    def __init__(self, data: str | os.PathLike[str], img_size: int, task: str, build_options: dict[str, Any]) -> None:
+        build_options = build_options if task == "detect" else {"task": task} | build_options
         self._source = files.absolute(data)
         self._is_cache = is_cache(self._source)
         self._options = build_options
@@ -45,9 +46,16 @@ class Data:
             self._source = self._write("source.yaml", stated | {"path": os.path.abspath(theirs["path"])})
 
         summary = info(self.cache(img_size))
-        if not theirs or list(theirs["names"].values()) != summary["names"]:
+        kpt_shape = summary["settings"]["kpt_shape"]
+        if not theirs or list(theirs["names"].values()) != summary["names"] or theirs.get("kpt_shape") != kpt_shape:
             places = dict.fromkeys(("train", "val", *summary["splits"]), self._home)  # they only check that it exists
-            self.yaml = self._write("names.yaml", places | {"names": summary["names"]})
+            document = places | {"names": summary["names"]}
+            if kpt_shape:
+                document["kpt_shape"] = kpt_shape
+                document |= {
+                    name: theirs[name] for name in ("kpt_names", "kpt_oks_sigmas") if theirs and name in theirs
+                }
+            self.yaml = self._write("names.yaml", document)
 
     def cache(self, img_size: int) -> str:
         if self._is_cache:

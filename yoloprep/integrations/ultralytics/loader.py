@@ -1,42 +1,70 @@
 """Our Loader, with the attributes and the batches that Ultralytics expects."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+import torch
 from ultralytics.data.utils import get_split_fraction
 
-from yoloprep.augment.presets import UNSUPPORTED
 from yoloprep.augment.settings import Augment
 from yoloprep.cache.summary import info
 from yoloprep.errors import UsageError
-from yoloprep.training.batches import Batch
+from yoloprep.training.batches import AnyBatch, task_fields
 from yoloprep.training.creating import create_dataloader
 from yoloprep.training.loader import Loader
 
-HYPERPARAMETERS = "mosaic mixup degrees translate scale shear perspective hsv_h hsv_s hsv_v flipud fliplr multi_scale"
+HYPERPARAMETERS = """
+    mosaic mixup cutmix copy_paste copy_paste_mode degrees translate scale shear perspective hsv_h hsv_s hsv_v flipud
+    fliplr bgr multi_scale
+"""
 
 
 def augment_of(args: Any) -> Augment:
     """Their trainer closes the mosaic itself."""
     if getattr(args, "augmentations", None):
         raise UsageError("augmentations= is not supported. Use the stock trainer, or create_dataloader's transform.")
-    return Augment(**{name: getattr(args, name) for name in (*HYPERPARAMETERS.split(), *UNSUPPORTED)})
+    return Augment(**{name: getattr(args, name) for name in HYPERPARAMETERS.split()})
 
 
 def classes_of(args: Any) -> list[int] | None:
     return [args.classes] if isinstance(args.classes, int) else args.classes
 
 
-def as_dict(batch: Batch) -> dict[str, Any]:
+def as_dict(batch: AnyBatch, has_mask_maps: bool = False) -> dict[str, Any]:
     targets = batch.targets.numpy()  # NumPy copies these without leaving the GIL, or this thread
     columns = {"batch_idx": targets[:, 0], "cls": targets[:, 1:2], "bboxes": targets[:, 2:]}
+    fields = task_fields(batch)
+    if "rotated_boxes" in fields:
+        height, width = batch.images.shape[2:]
+        columns["bboxes"] = fields.pop("rotated_boxes").numpy() / (width, height, width, height, 1)
+    if "masks" in fields:
+        classes = _class_maps(targets, fields["masks"].numpy(), len(batch.images), has_mask_maps)
+        fields["sem_masks"] = torch.from_numpy(classes)
     return {name: batch.targets.new_tensor(column) for name, column in columns.items()} | {
+        **fields,
         "img": batch.images,
         "im_file": batch.paths,
         "ori_shape": tuple(shapes and shapes.original_hw for shapes in batch.shapes),
         "ratio_pad": tuple(shapes and shapes.ratio_pad for shapes in batch.shapes),
     }
+
+
+def _class_maps(targets: np.ndarray, masks: np.ndarray, count: int, has_mask_maps: bool) -> np.ndarray:
+    """The class at each pixel of the masks. The smaller object lies on top."""
+    samples = targets[:, 0].astype(int)
+    classes = np.zeros((count, *masks.shape[1:]), np.float32)
+    if has_mask_maps:
+        for sample in range(count):
+            np.append(np.float32(0), targets[samples == sample, 1]).take(
+                masks[sample], out=classes[sample], mode="clip"
+            )
+    else:
+        is_set = masks.view(bool)
+        for row in sorted(range(len(masks)), key=lambda row: -np.count_nonzero(is_set[row])):
+            np.copyto(classes[samples[row]], targets[row, 1], where=is_set[row])
+    return classes
 
 
 class DatasetView:
@@ -95,7 +123,10 @@ def open_loader(cache: str, split: str, args: Any, batch_size: int, most_workers
         images = info(cache)["splits"].get(split, {}).get("images", 1)
         fraction = min(fraction / images, 1.0)
     common = {"seed": args.seed, "classes": classes_of(args), "single_cls": bool(args.single_cls), "fraction": fraction}
-    loader = create_dataloader(cache, split, batch_size, collate=as_dict, **common | options)
+    common |= {"task": args.task, "collate": partial(as_dict, has_mask_maps=args.overlap_mask)}
+    if args.task == "segment":
+        common |= {"mask_ratio": args.mask_ratio, "overlap_mask": args.overlap_mask, "mask_rule": "ultralytics"}
+    loader = create_dataloader(cache, split, batch_size, **common | options)
     if most_workers < loader.num_workers:
         loader.num_workers = most_workers
     return loader

@@ -1,21 +1,50 @@
 """Which of their models our batches serve."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
 
+from ultralytics.models.yolo import detect, obb, pose, segment
 from ultralytics.nn.modules import Detect, RTDETRDecoder
-from ultralytics.nn.tasks import yaml_model_load
+from ultralytics.nn.tasks import guess_model_task, yaml_model_load
 
 from yoloprep.errors import UsageError
 
 # Their own trainers or validators make other batches. The first three also call their task "detect".
-UNSERVED_HEADS = ("RTDETR", "WorldDetect", "YOLOE", "Segment", "Pose", "OBB", "Classify", "Depth", "Semantic")
+UNSERVED_HEADS = ("RTDETR", "WorldDetect", "YOLOE", "Classify", "Depth", "Semantic")
 
 
-def require_detection(task: str | None) -> None:
-    if task not in (None, "detect"):
+class TaskClasses(NamedTuple):
+    trainer: type
+    validator: type
+
+
+TASKS = {
+    "detect": TaskClasses(detect.DetectionTrainer, detect.DetectionValidator),
+    "segment": TaskClasses(segment.SegmentationTrainer, segment.SegmentationValidator),
+    "pose": TaskClasses(pose.PoseTrainer, pose.PoseValidator),
+    "obb": TaskClasses(obb.OBBTrainer, obb.OBBValidator),
+}
+
+
+def classes_for(args: Any) -> TaskClasses:
+    """Theirs, for the task that these arguments name, or else for their model's."""
+    stated = args if isinstance(args, dict) else vars(args) if args else {}
+    task = stated.get("task") or (guess_model_task(stated["model"]) if stated.get("model") else "detect")
+    if task not in TASKS:
         raise UsageError(
-            f"yoloprep feeds detection only, and this model's task is {task}. Use the stock trainer for it."
+            f"yoloprep feeds the tasks {', '.join(TASKS)}, and this model's task is {task}. "
+            "Use the stock trainer for it."
         )
+    return TASKS[task]
+
+
+def _combined(ours: type, theirs: type) -> type:
+    """Our class, or a user's subclass of it, with their task's methods in place of their detector's."""
+    return ours if issubclass(ours, theirs) else type(ours.__name__, (ours, theirs), {"__module__": ours.__module__})
+
+
+combined: Callable[[type, type], type] = cache(_combined)
 
 
 def require_served_description(description: Any) -> None:
@@ -38,6 +67,6 @@ def require_served_backend(backend: Any) -> None:
 def _require_served(head: str) -> None:
     if head.startswith(UNSERVED_HEADS):
         raise UsageError(
-            f"yoloprep feeds YOLO detectors only, and this model's head is {head}, which needs other batches. "
+            f"yoloprep feeds plain YOLO models only, and this model's head is {head}, which needs other batches. "
             "Use the stock trainer and validator for it."
         )

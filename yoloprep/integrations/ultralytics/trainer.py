@@ -28,15 +28,17 @@ class Validator(DetectionValidator):
     build_options: ClassVar[dict[str, Any]] = {}  # keywords of yoloprep.build
     source: Data | None = None
 
+    def __new__(cls, dataloader: Any = None, save_dir: Any = None, args: Any = None, *_: Any, **__: Any) -> Any:
+        return object.__new__(models.combined(cls, models.classes_for(args).validator))
+
     def __init__(self, dataloader: Any = None, save_dir: Any = None, args: Any = None, _callbacks: Any = None) -> None:
-        models.require_detection(args.get("task") if isinstance(args, dict) else getattr(args, "task", None))
         super().__init__(dataloader, save_dir, args, _callbacks)
         self._workers_asked = self.args.workers
 
     def __call__(self, trainer: Any = None, model: Any = None, **options: Any) -> Any:
         if trainer is not None:
             return super().__call__(trainer, model, **options)
-        self.source = self.source or Data(self.args.data, _side(self.args.imgsz), self.build_options)
+        self.source = self.source or Data(self.args.data, _side(self.args.imgsz), self.args.task, self.build_options)
         with _replaced(self.args, data=self.source.yaml):
             return super().__call__(trainer, model, **options)
 
@@ -64,6 +66,9 @@ class Trainer(DetectionTrainer):
 
     build_options: ClassVar[dict[str, Any]] = {}  # keywords of yoloprep.build
 
+    def __new__(cls, cfg: Any = DEFAULT_CFG, overrides: Any = None, *_: Any, **__: Any) -> Any:
+        return object.__new__(models.combined(cls, models.classes_for(overrides or cfg).trainer))
+
     def __init__(self, cfg: Any = DEFAULT_CFG, overrides: Any = None, _callbacks: Any = None) -> None:
         asked = (overrides or {}).get("workers", DEFAULT_CFG.workers)
         super().__init__(cfg, overrides, _callbacks)
@@ -75,10 +80,9 @@ class Trainer(DetectionTrainer):
         return super().get_model(cfg, weights, verbose)
 
     def get_dataset(self) -> dict[str, Any]:
-        models.require_detection(self.args.task)
         augment_of(self.args)  # refuses what is unsupported, before any work
         size = _side(self.args.imgsz)
-        self.source = Data(self.args.data, size, self.build_options)
+        self.source = Data(self.args.data, size, self.args.task, self.build_options)
         if self.args.split not in info(self.source.cache(size))["splits"]:
             raise UsageError(
                 f"{self.args.data} has no {self.args.split} split to validate on. yoloprep split makes one."
@@ -114,7 +118,7 @@ class Trainer(DetectionTrainer):
             return dict(super().preprocess_batch(batch))
 
     def get_validator(self) -> Validator:
-        validator = Validator(self.test_loader, self.save_dir, copy(self.args), self.callbacks)
+        validator: Validator = Validator(self.test_loader, self.save_dir, copy(self.args), self.callbacks)
         validator.source = self.source
         return validator
 
