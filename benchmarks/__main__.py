@@ -12,6 +12,7 @@ from tests.tools import peer
 
 MODULES = {
     "loading": ["loader", "recipes", "ranks"],
+    "tasks": ["tasks"],
     "sweeps": ["sweep", "gil"],
     "commands": ["commands", "letterbox", "startup"],
     "building": ["build", "builds", "memory"],

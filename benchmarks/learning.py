@@ -7,6 +7,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import numpy as np
+
 import yoloprep
 from benchmarks.harness import heading, python, report
 from tests.tools import peer
@@ -25,7 +27,7 @@ RUNS = {
     "voc-bccd": Run("detect", 160, 40, 5),
     "seg-leaves": Run("segment", 128, 30, 3),
     "obb-blue-labels": Run("obb", 160, 30, 3),
-    "figures": Run("pose", 128, 30, 3),
+    "figures": Run("pose", 128, 20, 3),
 }
 
 
@@ -47,7 +49,7 @@ def compare(workspace, names):
         output, _ = python("-m", __name__, json.dumps(arguments))
         return json.loads(output.splitlines()[-1])
 
-    heading("data", "loader", "mAP50 by seed", "mean", "mAP50-95 by seed", "mean")
+    heading("data", "loader", "mAP50 by seed", "mean", "mAP50-95 by seed", "mean", "the validators differ by")
     for name in names:
         run = RUNS[name]
         data = data_yaml(workspace, name)
@@ -57,9 +59,11 @@ def compare(workspace, names):
                 for loader in ("Ultralytics", "yoloprep")
             }
         for loader, of_seeds in futures.items():
+            results = [future.result() for future in of_seeds]
             cells = []
-            for column in zip(*(future.result() for future in of_seeds), strict=True):
+            for column in zip(*(stock for stock, _ in results), strict=True):
                 cells += [", ".join(f"{value:.3f}" for value in column), f"{statistics.mean(column):.3f}"]
+            cells.append(f"{np.abs(np.diff(results, axis=1)).max():.4f}")
             report(name, loader, *cells)
 
 
@@ -71,5 +75,11 @@ def learning_shapes(workspace):
     compare(workspace, ["seg-leaves", "obb-blue-labels", "figures"])
 
 
+def train_and_validate(loader, data, project, seed, epochs, task, img_size):
+    peer.train(loader, data, project, seed, epochs, task, img_size)
+    folder = f"{project}/{task}-{loader}-{seed}"
+    return peer.validate(f"{folder}/weights/last.pt", data, folder, img_size)
+
+
 if __name__ == "__main__":
-    print(json.dumps(peer.train(*json.loads(sys.argv[1]))))
+    print(json.dumps(train_and_validate(*json.loads(sys.argv[1]))))

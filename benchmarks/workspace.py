@@ -21,7 +21,7 @@ class Workspace:
 
     def add_copies(self, name, root, numbers):
         """Each copy gets a comment of its own, so that no two files are the same."""
-        originals = sorted((self.data / name / "images").rglob("*.jpg"))
+        originals = sorted((self.data / name).glob("**/images/**/*.jpg"))
         for kind in ("images", "labels"):
             (root / kind).mkdir(parents=True, exist_ok=True)
         for number in numbers:

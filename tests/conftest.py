@@ -85,7 +85,10 @@ def task_caches(tmp_path_factory):
     root = tmp_path_factory.mktemp("tasks")
     datasets = {"segment": mask_dataset, "pose": pose_dataset, "obb": obb_dataset}
     for task, dataset in datasets.items():
-        yoloprep.build(dataset(root / f"{task}-data"), root / task, img_size=320, batch_size=4)
+        source = dataset(root / f"{task}-data")
+        yoloprep.build(
+            source, root / task, img_size=320, batch_size=4, val=source / ("images" if task == "obb" else "coco.json")
+        )
     return {task: root / task for task in datasets}
 
 

@@ -117,6 +117,57 @@ def test_the_same_weights_give_the_same_map_as_the_stock_validator(data, tmp_pat
     assert best[0]["image_id"] == best[1]["image_id"] and np.allclose(best[0]["bbox"], best[1]["bbox"], atol=0.01)
 
 
+@pytest.mark.parametrize("task", ["segment", "pose", "obb"])
+def test_each_task_trains_and_validates(peer, data, task_caches, task):
+    from yoloprep.integrations.ultralytics import Validator
+
+    model = train(task_caches[task], peer.MODELS[task], epochs=1, copy_paste=0.5, cutmix=0.5, bgr=0.1)
+    losses = np.loadtxt(model.trainer.csv, delimiter=",", skiprows=1)[2:6]
+    assert (np.isfinite(losses) & (losses > 0)).all()
+    metrics = model.val(data=str(task_caches[task]), validator=Validator, project="runs", **QUICK)
+    assert type(metrics).__name__.lower() == f"{task}metrics"
+    assert metrics.nt_per_class.sum() == 36
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "settings"),
+    [
+        ("coco128-seg", "segment", {}),
+        ("coco128-seg", "segment", {"overlap_mask": False, "mask_ratio": 2}),
+        ("coco8-pose", "pose", {}),
+        ("obb-blue-labels", "obb", {}),
+    ],
+)
+def test_validation_batches_are_the_stock_ones(peer, copy_of, tmp_path, name, task, settings):
+    from ultralytics.cfg import get_cfg
+
+    from yoloprep.integrations.ultralytics.loader import open_loader
+
+    images = copy_of(name) / ("valid/images" if task == "obb" else "images")
+    facts = {"kpt_shape": (17, 3)} if task == "pose" else {}
+    yoloprep.build([], tmp_path, train=images, img_size=320, **facts)
+    theirs = peer.dataset(images, "val", 320, facts=facts, task=task, **settings)
+    by_path = {sample["im_file"]: sample for sample in map(theirs.__getitem__, range(len(theirs)))}
+    agreements = []
+    for batch in open_loader(str(tmp_path), "train", get_cfg(overrides={"task": task, **settings}), 1, 0):
+        expected = by_path[batch["im_file"][0]]
+        assert batch["bboxes"].shape == expected["bboxes"].shape
+        if not len(batch["cls"]):
+            continue
+        nearest = torch.cdist(batch["bboxes"][:, :4], expected["bboxes"][:, :4]).argmin(1)
+        assert np.allclose(batch["bboxes"], expected["bboxes"][nearest], atol=0.01 if task == "obb" else 1e-4)
+        if task == "pose":
+            is_visible = expected["keypoints"][nearest][..., 2:] > 0
+            assert np.allclose(batch["keypoints"], expected["keypoints"][nearest] * is_visible, atol=1e-5)
+        if task == "segment":
+            masks = expected["masks"][nearest] if settings else expected["masks"]
+            ours = batch["masks"] if settings else torch.cat([torch.zeros(1), nearest + 1])[batch["masks"].long()]
+            agreements.append(((ours == masks) & (masks > 0)).sum() / ((ours > 0) | (masks > 0)).sum())
+            is_wrong = (batch["sem_masks"] != expected["sem_masks"]) & (ours > 0).any(0)  # their loss reads no more
+            assert is_wrong.float().mean() < 0.02
+    assert task != "segment" or np.mean(agreements) > 0.99
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

@@ -70,5 +70,20 @@ def train(loader, data, project, seed, epochs, task="detect", img_size=160):
     model.add_callback("on_train_start", lambda _: torch.set_num_threads(1))  # the runs share the cores
     name = f"{task}-{loader}-{seed}"
     metrics = model.train(data=data, epochs=epochs, seed=seed, project=project, name=name, exist_ok=True, **options)
+    return _scores(metrics, task)
+
+
+def validate(weights, data, project, img_size):
+    """The scores that the stock validator and then ours give to the same weights."""
+    from ultralytics import YOLO
+
+    from yoloprep.integrations.ultralytics import Validator
+
+    model = YOLO(weights)
+    options = {"data": data, "imgsz": img_size, "plots": False, "project": project, "exist_ok": True}
+    return [_scores(model.val(validator=validator, **options), model.task) for validator in (None, Validator)]
+
+
+def _scores(metrics, task):
     scores = getattr(metrics, {"segment": "seg", "pose": "pose"}.get(task, "box"))
     return [scores.map50, scores.map]

@@ -1,11 +1,10 @@
+import random
 import struct
 import sys
 
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from tests.making import encoded, noise
@@ -152,18 +151,14 @@ DAMAGEABLE = [encoded(noise(), format) for format in FORMATS] + [
 
 
 def test_damaged_files_give_pixels_or_a_finding_and_print_nothing(capfd):
-    @settings(max_examples=1500)
-    @given(
-        st.integers(0, len(DAMAGEABLE) - 1), st.floats(0, 1), st.binary(max_size=8), st.integers(0, 8) | st.just(10**6)
-    )
-    def damage(which, where, junk, lost):
-        clean = DAMAGEABLE[which]
-        at = int(where * len(clean))
-        image = verify(clean[:at] + junk + clean[at + lost :], 32, max_megapixels=4)
+    rng = random.Random(0)  # Hypothesis' examples change with the modules that happen to be loaded
+    for _ in range(1500):
+        clean = rng.choice(DAMAGEABLE)
+        at = int(rng.random() ** 2 * len(clean))
+        lost = rng.choice([*range(9), len(clean)])
+        image = verify(clean[:at] + rng.randbytes(rng.randrange(9)) + clean[at + lost :], 32, max_megapixels=4)
         assert (image.pixels is None) == any(map(rejects, codes(image)))
         assert image.pixels is None or (image.pixels.dtype == np.uint8 and image.pixels.shape[2] == 3)
-
-    damage()
     assert capfd.readouterr().err == ""
 
 

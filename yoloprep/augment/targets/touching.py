@@ -20,7 +20,7 @@ from yoloprep.augment.targets.raster import Patch, clamped
 from yoloprep.model.instances import Instances
 
 SCORED_POINTS = 1000  # that an outline is sampled at for validation, its own points included
-POINTS_A_PIXEL = 2  # for training
+POINTS_A_PIXEL = 0.5  # for training, along an edge that is cut; any other is drawn as one line
 MOST_STEPS = 8192  # along one edge
 
 
@@ -83,6 +83,8 @@ def _walk_outline(
         if points_a_unit:
             step = max(1 / MOST_STEPS, 1 / (points_a_unit * math.hypot(x2 - x1, y2 - y1)))
             along = 0.0
+            if _is_in_view(x1, y1, shown, matrix, probes) and _is_in_view(x2, y2, shown, matrix, probes):
+                step = 1.0
         was_shown = holds(shown, x1, y1)
         while along < 1:
             along += step
@@ -94,6 +96,12 @@ def _walk_outline(
             column, row, was_shown = next_column, next_row, is_shown
     if holds(shown, polygon[0, 0], polygon[0, 1]):  # the whole outline may lie within one pixel
         _touch(column, row, patch, probes)
+
+
+@inlined
+def _is_in_view(x: float, y: float, shown: Box, matrix: Matrix, probes: Probes) -> bool:
+    frame = 0.0, 0.0, probes.columns.shape[1] - 2.0, probes.rows.shape[1] - 2.0
+    return holds(shown, x, y) and holds(frame, *project(matrix, x, y))
 
 
 @inlined
