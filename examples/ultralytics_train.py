@@ -7,7 +7,7 @@ import argparse
 
 from ultralytics import YOLO
 
-from yoloprep.integrations.ultralytics import Trainer, Validator
+from yoloprep.integrations.ultralytics import Trainer
 
 parser = argparse.ArgumentParser()
 parser.add_argument("data", help="a data.yaml, any other source, or a cache")
@@ -17,4 +17,4 @@ arguments = parser.parse_args()
 
 model = YOLO("yolo11n.yaml")  # or "yolo11n.pt", to start from trained weights
 model.train(data=arguments.data, trainer=Trainer, epochs=arguments.epochs, imgsz=arguments.imgsz, amp=False)
-print("mAP50", model.val(data=arguments.data, validator=Validator).box.map50)
+print("mAP50", model.val().box.map50)

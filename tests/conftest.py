@@ -14,7 +14,9 @@ ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("YOLOPREP_DATA", ROOT.parent / "shared/data"))
 
 # Cloud clients must never look for credentials or metadata beyond this machine.
-os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true")
+os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", HF_HUB_OFFLINE="1")
+os.environ.pop("YOLOPREP_CACHE_DIR", None)
+os.environ.pop("YOLOPREP_PIXELS", None)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -90,6 +92,17 @@ def task_caches(tmp_path_factory):
             source, root / task, img_size=320, batch_size=4, val=source / ("images" if task == "obb" else "coco.json")
         )
     return {task: root / task for task in datasets}
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """Where adapters keep their caches. The test runs beside it, with torch on one thread."""
+    import torch
+
+    monkeypatch.setenv("YOLOPREP_CACHE_DIR", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    torch.set_num_threads(1)
+    return tmp_path / "home/caches"
 
 
 @pytest.fixture

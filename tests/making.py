@@ -2,10 +2,12 @@
 
 import io
 import json
+import runpy
 import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -128,6 +130,13 @@ def run_python(*arguments, timeout=300, **options):
     return subprocess.run(
         [sys.executable, *map(str, arguments)], capture_output=True, text=True, timeout=timeout, **options
     )
+
+
+def run_example(name, *arguments):
+    """In this process, which has paid for the imports already."""
+    path = Path(__file__).parent.parent / "examples" / name
+    with mock.patch("sys.argv", [name, *map(str, arguments)]):
+        runpy.run_path(str(path), run_name="__main__")
 
 
 def run_cli(*arguments, **options):

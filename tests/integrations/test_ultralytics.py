@@ -15,10 +15,7 @@ QUICK = {"imgsz": 64, "batch": 8, "amp": False, "pretrained": False, "plots": Fa
 
 
 @pytest.fixture
-def data(peer, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user-cache"))
-    monkeypatch.chdir(tmp_path)
-    torch.set_num_threads(1)
+def data(peer, tmp_path, home):
     return (
         write(painted_dataset(tmp_path / "data", 24), {"data.yaml": "train: images\nval: images\nnames: [r, g, b]"})
         / "data.yaml"
@@ -26,7 +23,7 @@ def data(peer, tmp_path, monkeypatch):
 
 
 def train(data, model="yolo11n.yaml", on_batch=None, **settings):
-    from ultralytics import YOLO
+    from ultralytics import RTDETR, YOLO
 
     from yoloprep.integrations.ultralytics import Trainer
 
@@ -35,7 +32,7 @@ def train(data, model="yolo11n.yaml", on_batch=None, **settings):
             on_batch and on_batch(self, batch)
             return super().preprocess_batch(batch)
 
-    model = YOLO(model)
+    model = (RTDETR if "rtdetr" in model else YOLO)(model)
     model.train(data=str(data), trainer=Watched, project=os.path.abspath("runs"), **QUICK | settings)
     return model
 
@@ -69,7 +66,7 @@ def test_training_follows_its_settings_and_leaves_the_dataset_alone(data, tmp_pa
     assert len(set(sizes)) > 1 and set(sizes) <= set(range(64, 193, 32)) and set().union(*classes) == {0, 2}
     assert len(set().union(*paths)) == 12 and snapshot(data.parent) == before
     assert {"train_batch0.jpg", "labels.jpg", "val_batch0_labels.jpg", "results.csv"} <= set(os.listdir(folder))
-    assert len(list(tmp_path.glob("user-cache/yoloprep/caches/data-*/128/manifest.json"))) == 1
+    assert len(list(tmp_path.glob("home/caches/data-*/128/manifest.json"))) == 1
 
 
 def test_a_cache_without_its_sources_trains_resumes_and_sizes_its_batch(data, tmp_path):
@@ -89,7 +86,10 @@ def test_a_cache_without_its_sources_trains_resumes_and_sizes_its_batch(data, tm
     train(tmp_path / "cache", on_batch=recorder("unbroken"), name="unbroken", **settings)
     with pytest.raises(InterruptedError):
         train(tmp_path / "cache", on_batch=recorder("broken", stop_in=1), name="broken", **settings)
-    train(tmp_path / "cache", "runs/broken/weights/last.pt", recorder("broken"), resume=True, imgsz=96, batch=16)
+    model = train(
+        tmp_path / "cache", "runs/broken/weights/last.pt", recorder("broken"), resume=True, imgsz=96, batch=16
+    )
+    assert model.val(plots=False, project=tmp_path).nt_per_class.tolist() == [72]
     assert (
         runs["broken"] == runs["unbroken"] and len(runs["broken"]) == 4 and {each[2] for each in runs["broken"]} == {0}
     )
@@ -218,7 +218,7 @@ def test_two_ranks_share_one_build_and_one_epoch(data, tmp_path):
         "--master-addr=127.0.0.1",
         f"--master-port={free_port()}",
     ]
-    (manifest,) = tmp_path.glob("user-cache/yoloprep/caches/*/64/manifest.json")
+    (manifest,) = tmp_path.glob("home/caches/*/64/manifest.json")
     built = snapshot(manifest.parent / "shards")
     done = run_python(*launch, "ranks.py", env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
     assert done.returncode == 0, done.stderr
@@ -243,18 +243,48 @@ def test_the_first_epochs_losses_are_the_stock_loaders(peer, data, real_data, tm
     assert losses[1] == pytest.approx(losses[0], rel=0.1)
 
 
-@pytest.mark.parametrize(("kind", "model"), [("RTDETR", "rtdetr-l.yaml"), ("YOLO", "yolov8n-world.yaml")])
-def test_other_detectors_are_refused(data, tmp_path, kind, model):
-    import ultralytics
+def test_other_detectors_are_refused(data, tmp_path):
+    from ultralytics import YOLO
 
     from yoloprep.integrations.ultralytics import Trainer, Validator
 
     options = QUICK | {"data": str(data), "project": str(tmp_path)}
-    model = getattr(ultralytics, kind)(model)
-    with pytest.raises(yoloprep.YoloprepError, match=r"head is (RTDETRDecoder|WorldDetect).*stock"):
+    model = YOLO("yolov8n-world.yaml")
+    with pytest.raises(yoloprep.YoloprepError, match=r"head is WorldDetect.*stock"):
         model.val(validator=Validator, **options)
-    with pytest.raises(yoloprep.YoloprepError, match=r"head is (RTDETRDecoder|WorldDetect).*stock"):
+    with pytest.raises(yoloprep.YoloprepError, match=r"head is WorldDetect.*stock"):
         model.train(trainer=Trainer, epochs=1, **options)
+
+
+TINY_RTDETR = """
+nc: 3
+backbone: [[-1, 1, Conv, [8, 8, 8]], [-1, 1, Conv, [8, 3, 2]], [-1, 1, Conv, [8, 3, 2]]]
+head: [[[0, 1, 2], 1, RTDETRDecoder, [nc, 32, 20, 2, 2, 2, 16]]]
+"""
+
+
+def test_rt_detr_trains_and_validates_on_stretched_frames(data, tmp_path):
+    from ultralytics.models.rtdetr.val import RTDETRValidator
+
+    from yoloprep.integrations.ultralytics import Validator
+
+    def note(_, batch):
+        padding.append((batch["img"] == 114).all(1).float().mean().item())
+
+    padding = []
+    write(tmp_path, {"tiny-rtdetr.yaml": TINY_RTDETR})
+    still = dict.fromkeys(["mosaic", "scale", "translate", "hsv_v"], 0)
+    model = train(data, "tiny-rtdetr.yaml", note, epochs=1, **still)
+    assert padding == [0, 0, 0]
+
+    options = QUICK | {"data": str(data), "project": str(tmp_path), "save_json": True}
+    best = []
+    for name, validator in (("ours", Validator), ("stock", RTDETRValidator)):
+        model.val(validator=validator, name=name, **options)
+        results = json.loads((tmp_path / name / "predictions.json").read_text())
+        best.append(max((each for each in results if each["image_id"] == 0), key=lambda each: each["score"]))
+    assert best[0]["score"] == pytest.approx(best[1]["score"], abs=0.005)
+    assert best[0]["bbox"] == pytest.approx(best[1]["bbox"], abs=1)
 
 
 @pytest.mark.parametrize(("settings", "threads"), [({"workers": 3}, 3), ({"workers": 0}, 0), ({}, 8)])

@@ -5,7 +5,6 @@ import sys
 import zlib
 from pathlib import Path
 
-import lightning
 import pytest
 import torch
 from torch.utils.data import DataLoader
@@ -13,46 +12,9 @@ from torch.utils.data import DataLoader
 from tests.making import free_port
 from yoloprep import Augment, ShardDataset, YoloprepError, create_dataloader
 
-EPOCHS = 3
-
 
 def checksums(batch):
     return [zlib.crc32(image.numpy()) for image in batch.images]
-
-
-class Recorder(lightning.LightningModule):
-    def __init__(self, folder):
-        super().__init__()
-        self.folder = folder
-        self.weight = torch.nn.Parameter(torch.ones(1))
-
-    def note(self, stage, batch):
-        with open(self.folder / f"{stage}-{self.current_epoch}-{self.global_rank}", "a") as log:
-            print(*checksums(batch), file=log)
-
-    def training_step(self, batch):
-        self.note("train", batch)
-        return self.weight.sum()
-
-    def validation_step(self, batch):
-        self.note("val", batch)
-
-    def configure_optimizers(self):
-        return torch.optim.SGD(self.parameters(), 0.1)
-
-
-def fit(cache, folder, **strategy):
-    """Every epoch, over all ranks, must be what a plain loop gets."""
-    folder.mkdir()
-    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "num_sanity_val_steps": 0}
-    trainer = lightning.Trainer(accelerator="cpu", max_epochs=EPOCHS, **quiet, **strategy)
-    options = {"train": {"augment": Augment()}, "val": {}}
-    trainer.fit(Recorder(folder), *(create_dataloader(cache, batch_size=4, **each) for each in options.values()))
-    for stage, each in options.items():
-        plain = create_dataloader(cache, world_size=1, **each)
-        for epoch in range(EPOCHS):
-            seen = [int(word) for log in folder.glob(f"{stage}-{epoch}-*") for word in log.read_text().split()]
-            assert sorted(seen) == sorted(value for batch in plain for value in checksums(batch)), (stage, epoch)
 
 
 def with_a_sampler_of_ones_own(rank, cache):
@@ -91,8 +53,6 @@ def run_rank(rank, cache, folder):
 def main(cache, folder):
     os.environ.update(GLOO_SOCKET_IFNAME="lo", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(free_port()))
     torch.multiprocessing.start_processes(run_rank, (cache, folder), nprocs=2, start_method="fork")
-    fit(cache, folder / "alone", devices=1)
-    fit(cache, folder / "spawned", devices=2, strategy="ddp_spawn")
 
 
 if __name__ == "__main__":

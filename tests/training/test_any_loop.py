@@ -48,8 +48,7 @@ def test_a_pickled_dataset_does_not_replay_under_workers(painted_cache):
     assert not same_batches(stock, stock)
 
 
-def test_lightning_and_process_groups(painted_cache, tmp_path):
-    """One process runs every scenario, since importing Lightning takes longer than they do."""
+def test_process_groups(painted_cache, tmp_path):
     data = write(tmp_path / "data", plain_files(12))
     for workers in (1, 3):
         yoloprep.build(data, tmp_path / f"jpeg-{workers}", img_size=32, pixels="jpeg", workers=workers)

@@ -5,10 +5,12 @@ import json
 from typing import Any
 
 import yoloprep
-from yoloprep.cli.options import add_cache_command, add_output_options
+from yoloprep.cli.options import add_cache_command, add_command, add_output_options
 from yoloprep.cli.summary import print_summary
-from yoloprep.errors import CacheError
+from yoloprep.errors import CacheError, UsageError
 from yoloprep.support.text import byte_size, counted, printable
+
+KEEP_DAYS = 7
 
 
 def add_commands(commands: Any) -> None:
@@ -22,6 +24,26 @@ def add_commands(commands: Any) -> None:
         metavar="N",
         help="in a bucket, keep versions replaced this recently (default: 7)",
     )
+    caches = add_command(commands, "caches", _caches, "list or prune the caches that trainers' adapters have built")
+    caches.add_argument("--prune", action="store_true", help="delete those that were not used lately")
+    caches.add_argument("--keep-days", type=float, metavar="N", help=f"what lately means (default: {KEEP_DAYS})")
+
+
+def _caches(arguments: argparse.Namespace) -> None:
+    from yoloprep.building.upkeep import home
+
+    if arguments.keep_days is not None and not (arguments.prune and arguments.keep_days >= 0):
+        raise UsageError("--keep-days goes with --prune, and must be 0 or more.")
+    keep_days = KEEP_DAYS if arguments.keep_days is None else arguments.keep_days
+    kept = []
+    for cache in home.home_caches():
+        state = f"used {counted(int(cache.unused_days), 'day')} ago"
+        if arguments.prune and cache.unused_days >= keep_days:
+            state = "deleted" if home.try_delete(cache.folder) else "in use now"
+        if state != "deleted":
+            kept.append(cache.size_bytes)
+        print(printable(f"{byte_size(cache.size_bytes):>9}  {cache.img_size:>4} px  {state:<18}  {cache.origin}"))
+    print(printable(f"{counted(len(kept), 'cache')} of {byte_size(sum(kept))} in {home.home_folder()}"))
 
 
 def _info(arguments: argparse.Namespace) -> None:

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 
 import yoloprep
-from yoloprep.cli import building, caches, insight
+from yoloprep.cli import building, caches, insight, yolo
 from yoloprep.cli.streams import tolerant_streams
 from yoloprep.errors import YoloprepError, explained
 from yoloprep.support.text import printable
@@ -20,7 +20,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="yoloprep", description="Verify and cache YOLO datasets for fast training.")
     parser.add_argument("--version", action="version", version=f"yoloprep {yoloprep.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (building, caches, insight):
+    for module in (building, caches, insight, yolo):
         module.add_commands(commands)
     return parser
 
@@ -44,6 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
+    if argv[:1] == [yolo.NAME]:
+        return yolo.parsed(argv[1:])
     parser = make_parser()
     arguments, others = parser.parse_known_args(building.respell_job_labels(argv))
     while others and not others[0].startswith("-") and hasattr(arguments, "source"):
@@ -56,6 +58,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 
 def program() -> int:
     """`main` as a process of its own, where the libraries' settings and the garbage collector are ours to tune."""
+    if sys.argv[1:2] == [yolo.NAME]:  # a training run is not ours to tune
+        return main()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and our matrices are small
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # we already have a thread for each core
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # a damaged file is a finding

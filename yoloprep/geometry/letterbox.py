@@ -32,11 +32,23 @@ class Shapes(NamedTuple):
     def of(cls, original_hw: tuple[int, int], left: int, top: int, width: int, height: int) -> "Shapes":
         return cls(original_hw, ((height / original_hw[0], width / original_hw[1]), (left, top)))
 
+    @property
+    def image_xyxy(self) -> tuple[int, int, int, int]:
+        """The pixels of the letterbox that are no padding."""
+        (gain_y, gain_x), (left, top) = self.ratio_pad
+        return left, top, left + round(self.original_hw[1] * gain_x), top + round(self.original_hw[0] * gain_y)
+
     def to_original(self, boxes_xyxy: ArrayLike) -> np.ndarray:
         """From pixels of the letterbox to pixels of the original image, clipped to it."""
         (gain_y, gain_x), (left, top) = self.ratio_pad
         boxes = (np.asarray(boxes_xyxy, np.float64).reshape(-1, 4) - (left, top) * 2) / ((gain_x, gain_y) * 2)
         return np.clip(boxes, 0, self.original_hw[::-1] * 2)
+
+
+class MovedShapes(Shapes):
+    """Of a sample that was augmented after it was letterboxed, so that nothing leads back to the original."""
+
+    content_xyxy: tuple[int, int, int, int] | None = None  # around the image as it lies now; None if that is unknown
 
 
 @public()

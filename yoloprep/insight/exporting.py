@@ -7,9 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from yoloprep.cache.selection import Classes, class_numbers
 from yoloprep.errors import DataError, UsageError, explained, require_whole
+from yoloprep.insight.coco_ids import category_ids, image_ids
 from yoloprep.insight.output.coco import CocoLayout
 from yoloprep.insight.output.crops import CropsLayout
 from yoloprep.insight.output.places import require_new_folder, require_outside_source
@@ -17,6 +19,7 @@ from yoloprep.insight.output.subsets import boxes_alone, of_classes, sample_of_e
 from yoloprep.insight.output.writing import Layout, write_dataset
 from yoloprep.insight.output.yolo import YoloLayout
 from yoloprep.insight.reading import OpenCache
+from yoloprep.model.facts import DatasetFacts
 from yoloprep.support.keywords import public
 from yoloprep.support.ragged import lengths_of
 
@@ -72,6 +75,8 @@ def export(
         require_outside_source(folder, opened)
         facts = opened.manifest.facts
         index = opened.index(split)
+        if format == "coco":
+            index, facts = _with_settled_ids(index, facts)
         subset = [] if classes is None else list(dict.fromkeys(class_numbers(opened.manifest.names, classes)))
         if subset:
             index = of_classes(index, subset)
@@ -97,6 +102,18 @@ def export(
         totals = write_dataset(opened, index, layout)
     counts = {"images": len(index), "boxes": totals.boxes, "from_cache": totals.from_cache}
     return {"splits": totals.splits, **counts, "left_out": totals.left_out, **dropped}
+
+
+def _with_settled_ids(index: pa.Table, facts: DatasetFacts) -> tuple[pa.Table, DatasetFacts]:
+    """Before anything is left out, so that a part of a split has the ids that predictions get."""
+    ids: list[str] = []
+    for split in pc.unique(index["split"]).to_pylist():
+        rows = index.select(["path", "image_id"]).filter(pc.equal(index["split"], split))
+        ids += map(str, image_ids(rows["path"].to_pylist(), rows["image_id"].to_pylist()))
+    names = facts.names or []
+    by_name = dict(zip(names, category_ids(names, facts.category_ids), strict=True))
+    column = index.column_names.index("image_id")
+    return index.set_column(column, "image_id", pa.array(ids, pa.string())), replace(facts, category_ids=by_name)
 
 
 def _without_duplicates(opened: OpenCache, index: pa.Table) -> tuple[pa.Table, dict[str, Any]]:

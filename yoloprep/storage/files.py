@@ -21,6 +21,7 @@ Result = TypeVar("Result")
 Content = bytes | Exception | None  # a file's bytes, the lasting reason why it has none, or no file at all
 SCHEMES = ("gs://", "s3://")
 REQUESTS_AT_ONCE = 32
+HOME_VARIABLE = "YOLOPREP_CACHE_DIR"  # moves all that we write without being told where
 
 # These are facts about a file. Any other error may pass, so it fails the build rather than become a finding.
 LASTING_ERRORS = (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError)
@@ -67,7 +68,10 @@ def resolve(base: str, path: str) -> str:
 def user_cache_folder(name: str) -> str:
     import platformdirs
 
-    return os.path.join(platformdirs.user_cache_dir("yoloprep", appauthor=False), name)
+    home = os.environ.get(HOME_VARIABLE) or platformdirs.user_cache_dir("yoloprep", appauthor=False)
+    if is_remote(home):
+        raise UsageError(f"{HOME_VARIABLE} must name a local folder, not {home}.")
+    return os.path.join(absolute(home), name)
 
 
 def read(path: str, limit: float = math.inf) -> bytes:

@@ -109,6 +109,11 @@ def only_sample(batch: AnyBatch) -> AnySample:
     return TaskSample(*four, **task_fields(batch)) if isinstance(batch, TaskBatch) else Sample(*four)
 
 
+def batch_of_one(sample: AnySample) -> AnyBatch:
+    four = sample.image[None], sample.targets, (sample.path,), (sample.shapes,)
+    return TaskBatch(*four, **task_fields(sample)) if isinstance(sample, TaskSample) else Batch(*four)
+
+
 def collate(samples: Sequence[AnySample]) -> AnyBatch:
     images, targets, paths, shapes = zip(*samples, strict=True)
     if len({image.shape for image in images}) > 1:

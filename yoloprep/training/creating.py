@@ -29,6 +29,7 @@ def create_dataloader(
     seed: int = 0,
     epochs: int | None = None,
     img_size: int | None = None,
+    keep_aspect: bool = True,
     rect: bool = False,
     stride: int | None = None,
     pad: float = 0.0,
@@ -39,6 +40,7 @@ def create_dataloader(
     disk_budget: int | str = DISK_BUDGET,
     download_dir: str | os.PathLike[str] | None = None,
     shuffle: bool | None = None,
+    drop_last: bool = False,
     image_weights: bool = False,
     repeat_threshold: float | None = None,
     order: str | None = None,
@@ -63,6 +65,7 @@ def create_dataloader(
         seed: With the epoch and its image, it decides each sample.
         epochs: The length of training, which `Augment(close_mosaic=...)` needs.
         img_size: A smaller size than the cache's.
+        keep_aspect: False stretches each image to a square first, as RT-DETR wants.
         rect: Batches of like aspect ratio, each at the smallest shape that holds them.
         stride, pad: A rect shape is a multiple of `stride`, with `pad` strides to spare.
         classes: Keep only the boxes of this class or these classes, by name or by number.
@@ -71,6 +74,7 @@ def create_dataloader(
         memory_budget: For decoded images, if the cache cannot be mapped.
         disk_budget, download_dir: For shards from a bucket.
         shuffle: By default, when augmenting or weighting.
+        drop_last: Give only full batches, and leave the few images that are over out of that epoch.
         image_weights: Draw images with replacement, by the rarity of their classes.
         repeat_threshold: Repeat the images whose rarest class is in a smaller share of the images than this.
         order: "global" or "window". By default, what suits the cache.
@@ -100,6 +104,7 @@ def create_dataloader(
         seed=seed,
         epochs=epochs,
         img_size=img_size,
+        keep_aspect=keep_aspect,
         rect=rect,
         batch_size=batch_size,
         stride=stride,
@@ -114,6 +119,7 @@ def create_dataloader(
     return Loader(
         dataset,
         shuffle=shuffle,
+        drop_last=drop_last,
         image_weights=image_weights,
         repeat_threshold=repeat_threshold,
         order=order,

@@ -1,10 +1,13 @@
 """The torch Dataset."""
 
+import copy
 import operator
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -38,9 +41,9 @@ class ShardDataset(torch.utils.data.Dataset[AnySample]):
 
     Args:
         batch_size: For `rect`. By default, the cache's.
-        cache, split, task, mask_ratio, overlap_mask, mask_rule, augment, transform, seed, epochs, img_size, rect,
-            stride, pad, classes, single_cls, fraction, memory_budget, disk_budget, download_dir: As for
-            `create_dataloader`.
+        cache, split, task, mask_ratio, overlap_mask, mask_rule, augment, transform, seed, epochs, img_size,
+            keep_aspect, rect, stride, pad, classes, single_cls, fraction, memory_budget, disk_budget,
+            download_dir: As for `create_dataloader`.
 
     Example:
         >>> dataset = yoloprep.ShardDataset("cache", "train", augment=yoloprep.Augment())
@@ -64,6 +67,7 @@ class ShardDataset(torch.utils.data.Dataset[AnySample]):
         seed: int = 0,
         epochs: int | None = None,
         img_size: int | None = None,
+        keep_aspect: bool = True,
         rect: bool = False,
         batch_size: int | None = None,
         stride: int | None = None,
@@ -82,19 +86,21 @@ class ShardDataset(torch.utils.data.Dataset[AnySample]):
         self.task = task
         self.seed = seed
         self.epochs = epochs
+        self.classes = classes
+        self.single_cls = single_cls
         self.closing_epoch = _closing_epoch(augment, epochs)
 
         target_format = TargetFormat(task, mask_ratio, overlap_mask, mask_rule)
         with explained():
-            self._versions = open_versions(cache)  # held for as long as the dataset lives
-            self.framing = self._framing(img_size, batch_size, stride, pad, rect)
-            target_format = target_format.for_caches(self._versions)
-            self.catalog = select(self._versions, split, fraction, seed, rect, target_format.keypoint_count)
-            shards = shards_of(self._versions, self.catalog)
-        manifest = self._versions[0].manifest
-        names = joined_names(self._versions)
+            self.versions = open_versions(cache)  # held for as long as the dataset lives
+            self.framing = self._framing(img_size, batch_size, stride, pad, rect, keep_aspect)
+            target_format = target_format.for_caches(self.versions)
+            self.catalog = select(self.versions, split, fraction, seed, rect, target_format.keypoint_count)
+            shards = shards_of(self.versions, self.catalog)
+        manifest = self.versions[0].manifest
+        names = joined_names(self.versions)
         keep_classes(self.catalog, names, classes, single_cls)
-        target_format.require_served(self.catalog, self._versions)
+        target_format.require_served(self.catalog, self.versions)
         self.augment = target_format.fitting(augment, self.catalog)
         self.names = ["item"] if single_cls else names
         self.img_size = self.framing.img_size
@@ -104,26 +110,33 @@ class ShardDataset(torch.utils.data.Dataset[AnySample]):
         memory = parse_byte_size("memory_budget", memory_budget)
         disk = parse_byte_size("disk_budget", disk_budget)
         self.budgets = Budgets(shards, self.catalog, manifest.pixel_format, memory, disk, download_dir)
-        images = Images(resized_hw(self.catalog.original_hw, self.img_size), self.catalog.mean_rgb)
+        sizes_hw = resized_hw(self.catalog.original_hw, self.img_size)
+        images = Images(sizes_hw if keep_aspect else np.full_like(sizes_hw, self.img_size), self.catalog.mean_rgb)
         self.renderer = BatchRenderer(self.catalog, self.budgets.open_pixels(), images, seed, transform, target_format)
         self.assigned_images: np.ndarray | None = None  # through `indices`
         self._partners = Partners(np.arange(self.n), EQUALLY_LIKELY)
         self._image_epochs = ImageEpochs(self.n)
 
     def _framing(
-        self, img_size: int | None, batch_size: int | None, stride: int | None, pad: float, rect: bool
+        self,
+        img_size: int | None,
+        batch_size: int | None,
+        stride: int | None,
+        pad: float,
+        rect: bool,
+        keep_aspect: bool,
     ) -> Framing:
         """What is not given is as the cache with the smallest images has it."""
-        built = min((version.manifest.settings for version in self._versions), key=lambda each: each.img_size)
+        built = min((version.manifest.settings for version in self.versions), key=lambda each: each.img_size)
         img_size = built.img_size if img_size is None else img_size
         require_whole("img_size", img_size, MIN_IMG_SIZE)
         if img_size > built.img_size:
             raise UsageError(f"The cache holds {built.img_size} px. For img_size={img_size}, build it with that size.")
         batch_size = built.batch_size if batch_size is None else batch_size
-        return Framing(batch_size, img_size, built.stride if stride is None else stride, pad, rect)
+        return Framing(batch_size, img_size, built.stride if stride is None else stride, pad, rect, bool(keep_aspect))
 
     def __repr__(self) -> str:
-        caches = ", ".join(version.cache for version in self._versions)
+        caches = ", ".join(version.cache for version in self.versions)
         boxes = len(self.catalog.instances.classes)
         counts = f"{self.n:,} images, {boxes:,} boxes, {len(self.names):,} classes"
         return f"<ShardDataset {self.split} of {caches}: {counts}, {self.img_size} px, augment={self.augment}>"
@@ -171,6 +184,13 @@ class ShardDataset(torch.utils.data.Dataset[AnySample]):
         """Say which epoch the next pass is."""
         require_whole("epoch", epoch, 0, MAX_EPOCH)
         self._image_epochs.set(epoch)
+
+    def in_batches_of(self, batch_size: int) -> Self:
+        """The same samples, for a trainer that settles the batch size later."""
+        other = copy.copy(self)
+        other.framing = replace(self.framing, batch_size=batch_size)
+        other.batch_shapes = other.framing.shapes(self.aspects, batch_size)
+        return other
 
     def augment_for(self, mosaic_closed: bool) -> Augment | None:
         return self.augment.without_mosaic() if self.augment and mosaic_closed else self.augment

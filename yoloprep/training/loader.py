@@ -37,8 +37,8 @@ class Loader:
 
     Args:
         dataset: It has the batch size, the seed and the augmentation.
-        shuffle, image_weights, repeat_threshold, order, workers, rank, world_size, pin_memory, collate: As for
-            `create_dataloader`.
+        shuffle, drop_last, image_weights, repeat_threshold, order, workers, rank, world_size, pin_memory, collate: As
+            for `create_dataloader`.
 
     Example:
         >>> loader = yoloprep.Loader(yoloprep.ShardDataset("cache", batch_size=8), shuffle=True)
@@ -52,6 +52,7 @@ class Loader:
         dataset: ShardDataset,
         *,
         shuffle: bool | None = None,
+        drop_last: bool = False,
         image_weights: bool = False,
         repeat_threshold: float | None = None,
         order: str | None = None,
@@ -70,7 +71,8 @@ class Loader:
             shuffle = dataset.augment is not None or image_weights or repeat_threshold is not None
         self.dataset = dataset
         self.batch_size = dataset.framing.batch_size
-        self._schedule = _schedule_of(dataset, shuffle, image_weights, repeat_threshold)
+        self.drop_last = bool(drop_last)
+        self._schedule = _schedule_of(dataset, shuffle, self.drop_last, image_weights, repeat_threshold)
         self._order = order
         self._workers = workers
         self._given_rank = rank
@@ -127,10 +129,17 @@ class Loader:
         """The epoch that the next iteration gives, or goes on with."""
         return self._cursor.next_epoch
 
-    def set_epoch(self, epoch: int) -> None:
-        """Choose the next iteration's epoch. Naming the epoch of a state that was just loaded keeps its position."""
+    def set_epoch(self, epoch: int, step: int = 0) -> None:
+        """Choose the next iteration's epoch, and how many of its steps to skip.
+
+        Naming the epoch of a state that was just loaded keeps its position.
+        """
         require_whole("epoch", epoch, 0, MAX_EPOCH)
-        if epoch != self._cursor.epoch or self._cursor.begun:
+        require_whole("step", step, 0)
+        if step:
+            self._cursor = Cursor(int(epoch), [EpochSegment(self.world_size, self.batch_size, int(step))])
+            self._cursor.class_maps = self._class_maps
+        elif epoch != self._cursor.epoch or self._cursor.begun:
             self._cursor = Cursor(int(epoch))
         self._cursor.finished = False
 
@@ -250,6 +259,7 @@ class Loader:
 
     def _window_for(self, world_size: int) -> Window | None:
         if world_size not in self._windows:
+            self._schedule.require_a_step(world_size)
             self._windows[world_size] = self.dataset.budgets.window(self._order, self._schedule.shuffle, world_size)
         return self._windows[world_size]
 
@@ -262,7 +272,9 @@ class Loader:
         return self._whole_epoch(self.epoch).given_positions() % self.dataset.n
 
 
-def _schedule_of(dataset: ShardDataset, shuffle: bool, image_weights: bool, repeat_threshold: float | None) -> Schedule:
+def _schedule_of(
+    dataset: ShardDataset, shuffle: bool, drop_last: bool, image_weights: bool, repeat_threshold: float | None
+) -> Schedule:
     return Schedule(
         instances=dataset.catalog.instances,
         class_count=len(dataset.names),
@@ -273,6 +285,7 @@ def _schedule_of(dataset: ShardDataset, shuffle: bool, image_weights: bool, repe
         augment=dataset.augment,
         seed=dataset.seed,
         shuffle=shuffle,
+        drop_last=drop_last,
         image_weights=image_weights,
         repeat_threshold=repeat_threshold,
     )

@@ -12,10 +12,12 @@ from yoloprep.augment.plan.samples import plan
 from yoloprep.augment.settings import Augment, recipe_of
 from yoloprep.cache.catalog import Catalog
 from yoloprep.cache.pixels import MappedPixels, PooledPixels
-from yoloprep.geometry.letterbox import Shapes
+from yoloprep.geometry.letterbox import MovedShapes, Shapes
 from yoloprep.training.batches import AnyBatch, Batch, TaskBatch, Transform
 from yoloprep.training.order.schedule import Step
 from yoloprep.training.tasks import TargetFormat
+
+_UNIT_CORNERS = np.array([(0, 1, 0, 1), (0, 0, 1, 1), (1, 1, 1, 1)], np.float64)
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,28 @@ class BatchRenderer:
 
         own_images = layers["image"][:, 0]
         paths = tuple(catalog.paths[image] for image in own_images.tolist())
-        shapes = map(_shapes, catalog.original_hw[own_images].tolist(), samples["letterbox_xywh"].tolist())
-        four = out, torch.from_numpy(targets), paths, tuple(shapes)
+        four = out, torch.from_numpy(targets), paths, self._shapes(work, is_moved=augment is not None)
         if task_shapes is None:
             return Batch(*four)
         field = torch.from_numpy(task_shapes)
         fields: dict[str, Any] = {str(self.target_format.field): field.pin_memory() if is_pinned else field}
         return TaskBatch(*four, **fields)
+
+    def _shapes(self, work: Work, is_moved: bool) -> tuple[Shapes | None, ...]:
+        own_layers = work.layers[:, 0]
+        originals_hw = self.catalog.original_hw[own_layers["image"]].tolist()
+        kind = MovedShapes if is_moved else Shapes
+        shapes = tuple(
+            kind.of((original_hw[0], original_hw[1]), left, top, width, height) if width else None
+            for original_hw, (left, top, width, height) in zip(
+                originals_hw, work.samples["letterbox_xywh"].tolist(), strict=True
+            )
+        )
+        if is_moved and any(shapes) and not self.transform:
+            for each, content_xyxy in zip(shapes, _hulls(own_layers["to_output"]).tolist(), strict=True):
+                if isinstance(each, MovedShapes):
+                    each.content_xyxy = tuple(content_xyxy)
+        return shapes
 
     def _finish(
         self,
@@ -84,6 +101,10 @@ class BatchRenderer:
         return np.concatenate(new_targets), np.concatenate(new_shapes) if new_shapes else None
 
 
-def _shapes(original_hw: list[int], letterbox_xywh: list[int]) -> Shapes | None:
-    left, top, width, height = letterbox_xywh
-    return Shapes.of((original_hw[0], original_hw[1]), left, top, width, height) if width else None
+def _hulls(to_output: np.ndarray) -> np.ndarray:
+    """The box around each warped unit square, in whole pixels. One that passes the horizon has no end."""
+    corners = to_output @ _UNIT_CORNERS
+    points_xy = corners[:, :2] / np.maximum(corners[:, 2:], 1e-6)
+    hulls = np.hstack([points_xy.min(axis=2), points_xy.max(axis=2)])
+    hulls[(corners[:, 2] <= 0).any(axis=1)] = -np.inf, -np.inf, np.inf, np.inf
+    return np.asarray(hulls.clip(0, 2**30).round(), np.int64)

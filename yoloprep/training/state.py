@@ -16,7 +16,14 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 ClassMaps = list[float] | None
 # What the settings were before a state recorded them.
-_ADDED_SETTINGS = {"cutmix": "0.0", "copy_paste": "0.0", "copy_paste_mode": "flip", "bgr": "0.0"}
+_ADDED_SETTINGS = {
+    "cutmix": "0.0",
+    "copy_paste": "0.0",
+    "copy_paste_mode": "flip",
+    "bgr": "0.0",
+    "keep_aspect": "True",
+    "drop_last": "False",
+}
 _REMEDY = "To go on regardless, call set_epoch instead of load_state_dict."
 
 
@@ -83,7 +90,8 @@ def identity_of(schedule: Schedule, catalog: Catalog) -> dict[str, str]:
     """All that decides an epoch's samples. As text, since JSON has no infinity."""
     augment = schedule.augment
     framing = asdict(schedule.framing)
-    if not (schedule.framing.rect or (augment and augment.is_multi_scale)):  # only then do batches shape their samples
+    batches_shape_the_epoch = schedule.framing.rect or schedule.drop_last or (augment and augment.is_multi_scale)
+    if not batches_shape_the_epoch:
         del framing["batch_size"]
     settings = {
         "data": catalog.signature,
@@ -92,6 +100,7 @@ def identity_of(schedule: Schedule, catalog: Catalog) -> dict[str, str]:
         **framing,
         **(asdict(augment) if augment else {}),
         "shuffle": schedule.shuffle,
+        "drop_last": schedule.drop_last,
         "image_weights": schedule.image_weights,
         "repeat_threshold": schedule.repeat_threshold,
     }

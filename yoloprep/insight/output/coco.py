@@ -1,7 +1,5 @@
 """COCO's layout: images/SPLIT/ and annotations/instances_SPLIT.json. It has a place for every label."""
 
-import itertools
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,6 +10,7 @@ import numpy as np
 
 from yoloprep.formats.coco import OwnFacts
 from yoloprep.geometry.masks import Mask
+from yoloprep.insight.coco_ids import category_ids, unique_ids
 from yoloprep.insight.output.writing import Sample, Written, write_image
 from yoloprep.insight.reading import Row, polygon_parts_of
 from yoloprep.model.facts import DatasetFacts, SourceId
@@ -34,8 +33,7 @@ class CocoLayout:
         self._folder = folder
         self._facts = facts
         self._names = facts.names or []
-        stated_ids = [facts.category_ids.get(name) for name in self._names]
-        self._category_ids = _unique_ids([None if each is None else str(each) for each in stated_ids])
+        self._category_ids = category_ids(self._names, facts.category_ids)
         self._images: dict[str, list[_Image]] = defaultdict(list)
 
     def write(self, sample: Sample) -> Written:
@@ -43,34 +41,12 @@ class CocoLayout:
         file = write_image(self._folder, sample, may_link=False)
         height, width = sample.image.size_hw
         entry = {"file_name": file.rpartition("/")[2], "width": width, "height": height}
-        objects = [*_objects_of(row), *row["crowds"]]
-        annotations = [msgspec.json.encode(self._annotation(each, height, width)) for each in objects]
-        object_ids = [each["object_id"] for each in objects]
+        keypoint_count = self._facts.keypoints[0] if self._facts.keypoints else 0
+        described = annotations_of(row, self._category_ids, keypoint_count, (height, width))
+        annotations = list(map(msgspec.json.encode, described))
+        object_ids = [*row["object_ids"], *(crowd["object_id"] for crowd in row["crowds"])]
         self._images[row["split"]].append(_Image(row["image_id"], entry, object_ids, annotations))
         return Written(Counter(), file)
-
-    def _annotation(self, stated: Row, height: int, width: int) -> dict[str, Any]:
-        corners = np.reshape(stated["box_xyxy"], (2, 2)) * (width, height)
-        size_wh = corners[1] - corners[0]
-        parts = [part * (width, height) for part in polygon_parts_of(stated["polygon"], stated["polygon_parts"])]
-        segmentation: Any = list(map(_rounded, parts))
-        area = sum(cv2.contourArea(part.astype(np.float32)) for part in parts) if parts else size_wh.prod()
-        if stated["mask"]:
-            mask = Mask(**stated["mask"]).resized(height, width)
-            segmentation = mask.as_coco()
-            area = mask.area()
-        annotation = {
-            "category_id": self._category_ids[stated["class"]],
-            "bbox": _rounded(np.concatenate([corners[0], size_wh])),
-            "area": round(float(area), DECIMALS),
-            "iscrowd": int("keypoints" not in stated),
-            "segmentation": segmentation,
-        }
-        if self._facts.keypoints:
-            points = np.reshape(stated.get("keypoints") or [0.0] * 3 * self._facts.keypoints[0], (-1, 3))
-            annotation["keypoints"] = _rounded(points * (width, height, 1))
-            annotation["num_keypoints"] = int(np.count_nonzero(points[:, 2]))
-        return annotation
 
     def finish(self, splits: list[str]) -> None:
         for split in splits:
@@ -78,8 +54,8 @@ class CocoLayout:
 
     def _document(self, split: str) -> bytes:
         images = sorted(self._images.pop(split), key=lambda image: image.entry["file_name"])
-        image_ids = _unique_ids([image.image_id for image in images])
-        object_ids = iter(_unique_ids([each for image in images for each in image.object_ids]))
+        image_ids = unique_ids([image.image_id for image in images])
+        object_ids = iter(unique_ids([each for image in images for each in image.object_ids]))
         annotations = [
             _joined({"id": next(object_ids), "image_id": image_id}, annotation)
             for image, image_id in zip(images, image_ids, strict=True)
@@ -104,6 +80,38 @@ class CocoLayout:
         return category
 
 
+def annotations_of(
+    row: Row, category_ids: Sequence[SourceId], keypoint_count: int, size_hw: tuple[int, int]
+) -> list[dict[str, Any]]:
+    """Of an image's objects and then its crowds, without their own and their image's ids."""
+    objects = [*_objects_of(row), *row["crowds"]]
+    return [_annotation(each, category_ids[each["class"]], keypoint_count, *size_hw) for each in objects]
+
+
+def _annotation(stated: Row, category_id: SourceId, keypoint_count: int, height: int, width: int) -> dict[str, Any]:
+    corners = np.reshape(stated["box_xyxy"], (2, 2)) * (width, height)
+    size_wh = corners[1] - corners[0]
+    parts = [part * (width, height) for part in polygon_parts_of(stated["polygon"], stated["polygon_parts"])]
+    segmentation: Any = list(map(_rounded, parts))
+    area = sum(cv2.contourArea(part.astype(np.float32)) for part in parts) if parts else size_wh.prod()
+    if stated["mask"]:
+        mask = Mask(**stated["mask"]).resized(height, width)
+        segmentation = mask.as_coco()
+        area = mask.area()
+    annotation = {
+        "category_id": category_id,
+        "bbox": _rounded(np.concatenate([corners[0], size_wh])),
+        "area": round(float(area), DECIMALS),
+        "iscrowd": int("keypoints" not in stated),
+        "segmentation": segmentation,
+    }
+    if keypoint_count:
+        points = np.reshape(stated.get("keypoints") or [0.0] * 3 * keypoint_count, (-1, 3))
+        annotation["keypoints"] = _rounded(points * (width, height, 1))
+        annotation["num_keypoints"] = int(np.count_nonzero(points[:, 2]))
+    return annotation
+
+
 def _objects_of(row: Row) -> list[Row]:
     """As the index has its crowds, and with keypoints."""
     columns = {
@@ -125,17 +133,3 @@ def _rounded(values: np.ndarray) -> list[float]:
 def _joined(first: dict[str, Any], second: bytes) -> msgspec.Raw:
     """One JSON object from two."""
     return msgspec.Raw(msgspec.json.encode(first)[:-1] + b"," + second[1:])
-
-
-def _unique_ids(stated: Sequence[str | None]) -> list[SourceId]:
-    """The source's own. One that is missing or taken is a new number, past them all."""
-    numbers = {each: int(each) for each in stated if each and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", each)}
-    are_numbers = all(each is None or each in numbers for each in stated)  # pycocotools cannot sort a mixture
-    fresh = itertools.count(max([0, *numbers.values()]) + 1)
-    taken: set[str | None] = set()
-    ids: list[SourceId] = []
-    for each in stated:
-        text = str(next(fresh)) if each is None or each in taken else each
-        taken.add(each)
-        ids.append(int(text) if are_numbers else text)
-    return ids

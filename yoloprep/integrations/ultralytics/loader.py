@@ -46,6 +46,7 @@ def as_dict(batch: AnyBatch, has_mask_maps: bool = False) -> dict[str, Any]:
         **fields,
         "img": batch.images,
         "im_file": batch.paths,
+        "resized_shape": (tuple(batch.images.shape[2:]),) * len(batch.paths),
         "ori_shape": tuple(shapes and shapes.original_hw for shapes in batch.shapes),
         "ratio_pad": tuple(shapes and shapes.ratio_pad for shapes in batch.shapes),
     }
@@ -70,6 +71,7 @@ def _class_maps(targets: np.ndarray, masks: np.ndarray, count: int, has_mask_map
 class DatasetView:
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
+        self.shards = loader.dataset
         self.im_files = loader.dataset.im_files
         self.rect = loader.dataset.framing.rect
         self.batch_shapes = loader.dataset.batch_shapes

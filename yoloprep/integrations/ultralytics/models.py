@@ -4,14 +4,18 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
+import torch
+from ultralytics.models.rtdetr.train import RTDETRTrainer
+from ultralytics.models.rtdetr.val import RTDETRValidator
 from ultralytics.models.yolo import detect, obb, pose, segment
+from ultralytics.nn.backends.base import BaseBackend
 from ultralytics.nn.modules import Detect, RTDETRDecoder
-from ultralytics.nn.tasks import guess_model_task, yaml_model_load
+from ultralytics.nn.tasks import guess_model_task, load_checkpoint, yaml_model_load
 
 from yoloprep.errors import UsageError
 
-# Their own trainers or validators make other batches. The first three also call their task "detect".
-UNSERVED_HEADS = ("RTDETR", "WorldDetect", "YOLOE", "Classify", "Depth", "Semantic")
+# Their own trainers or validators make other batches. The first two also call their task "detect".
+UNSERVED_HEADS = ("WorldDetect", "YOLOE", "Classify", "Depth", "Semantic")
 
 
 class TaskClasses(NamedTuple):
@@ -25,6 +29,7 @@ TASKS = {
     "pose": TaskClasses(pose.PoseTrainer, pose.PoseValidator),
     "obb": TaskClasses(obb.OBBTrainer, obb.OBBValidator),
 }
+RTDETR = TaskClasses(RTDETRTrainer, RTDETRValidator)  # its task is "detect" too, so only its head tells
 
 
 def classes_for(args: Any) -> TaskClasses:
@@ -47,26 +52,26 @@ def _combined(ours: type, theirs: type) -> type:
 combined: Callable[[type, type], type] = cache(_combined)
 
 
-def require_served_description(description: Any) -> None:
-    """Of a model that is about to be built from its YAML, or from that file's contents."""
-    layers = (description if isinstance(description, dict) else yaml_model_load(description))["head"]
-    _, _, head, _ = layers[-1]
-    _require_served(head)
+def is_rtdetr(model: Any) -> bool:
+    """Of a model, its YAML or that file's contents, its weights, or an export. Other kinds of batches are refused."""
+    heads = _heads_of(model)
+    for head in heads:
+        if head.startswith(UNSERVED_HEADS):
+            raise UsageError(
+                f"yoloprep feeds YOLO and RT-DETR models, and this model's head is {head}, which needs other batches. "
+                "Use the stock trainer and validator for it."
+            )
+    return any(head.startswith("RTDETR") for head in heads)
 
 
-def require_served_backend(backend: Any) -> None:
-    """Of a loaded model. An exported one names its head in its metadata."""
-    if backend.format != "pt":
-        _require_served((backend.metadata or {}).get("head", ""))
-        return
-    for module in backend.model.modules():
-        if isinstance(module, (Detect, RTDETRDecoder)):
-            _require_served(type(module).__name__)
-
-
-def _require_served(head: str) -> None:
-    if head.startswith(UNSERVED_HEADS):
-        raise UsageError(
-            f"yoloprep feeds plain YOLO models only, and this model's head is {head}, which needs other batches. "
-            "Use the stock trainer and validator for it."
-        )
+def _heads_of(model: Any) -> list[str]:
+    if isinstance(model, torch.nn.Module):
+        return [type(module).__name__ for module in model.modules() if isinstance(module, Detect | RTDETRDecoder)]
+    if isinstance(model, dict):
+        _, _, head, _ = model["head"][-1]
+        return [head]
+    if str(model).lower().endswith((".yaml", ".yml")):
+        return _heads_of(yaml_model_load(model))
+    if str(model).lower().endswith(".pt"):
+        return _heads_of(load_checkpoint(model)[0])
+    return [BaseBackend.read_metadata(model).get("head", "")]

@@ -1,13 +1,11 @@
 """Their trainer and their validator, with our cache and our loader in place of theirs."""
 
-import contextlib
 import math
-from collections.abc import Iterator
 from copy import copy
 from importlib.util import find_spec
 from typing import Any, ClassVar
 
-from ultralytics.models.yolo.detect import DetectionTrainer, DetectionValidator
+from ultralytics.models.yolo.detect import DetectionTrainer
 from ultralytics.utils import DEFAULT_CFG, LOGGER
 from ultralytics.utils.torch_utils import unwrap_model
 
@@ -16,13 +14,17 @@ from yoloprep.errors import UsageError
 from yoloprep.integrations.ultralytics import models
 from yoloprep.integrations.ultralytics.data import Data
 from yoloprep.integrations.ultralytics.loader import DatasetView, LoaderView, augment_of, classes_of, open_loader
+from yoloprep.integrations.ultralytics.replacing import replaced
+from yoloprep.integrations.ultralytics.scoring import ScoringValidator
 
 SMALLEST_STRIDE = 32
 VALIDATION_PAD = 0.5
 NO_RANK = -1  # their word for a job of one process
+STRETCHED = {"keep_aspect": False, "rect": False}
+MARK = "fed_by_yoloprep"  # an attribute of a model that we trained, which its checkpoints keep
 
 
-class Validator(DetectionValidator):
+class Validator(ScoringValidator):
     """For `model.val(data=..., validator=Validator)`. `data` is any source, or a cache."""
 
     build_options: ClassVar[dict[str, Any]] = {}  # keywords of yoloprep.build
@@ -36,21 +38,20 @@ class Validator(DetectionValidator):
         self._workers_asked = self.args.workers
 
     def __call__(self, trainer: Any = None, model: Any = None, **options: Any) -> Any:
+        if models.is_rtdetr(trainer.model if trainer else model or self.args.model):
+            self.__class__ = models.combined(type(self), models.RTDETR.validator)
         if trainer is not None:
             return super().__call__(trainer, model, **options)
-        self.source = self.source or Data(self.args.data, _side(self.args.imgsz), self.args.task, self.build_options)
-        with _replaced(self.args, data=self.source.yaml):
+        self.source = self.source or Data(self.args, _side(self.args.imgsz), self.build_options, for_training=False)
+        with replaced(self.args, data=self.source.yaml):
             return super().__call__(trainer, model, **options)
-
-    def init_metrics(self, model: Any) -> None:
-        if not self.training:
-            models.require_served_backend(model)
-        super().init_metrics(model)
 
     def get_dataloader(self, dataset_path: str, batch_size: int) -> LoaderView:
         assert self.source
         size = _side(self.args.imgsz)
         options = {"img_size": size, "rect": self.args.rect, "stride": int(self.stride), "pad": VALIDATION_PAD}
+        if isinstance(self, models.RTDETR.validator):
+            options |= STRETCHED
         if len(self.names) < self.data["nc"] and not self.args.single_cls:  # the model cannot predict the others
             wanted = classes_of(self.args)
             options["classes"] = [number for number in range(len(self.names)) if wanted is None or number in wanted]
@@ -76,20 +77,25 @@ class Trainer(DetectionTrainer):
         self._workers_asked = asked if self.device.type in ("cpu", "mps") else self.args.workers
 
     def get_model(self, cfg: Any = None, weights: Any = None, verbose: bool = True) -> Any:
-        models.require_served_description(cfg)
+        if models.is_rtdetr(cfg):
+            self.__class__ = models.combined(type(self), models.RTDETR.trainer)
         return super().get_model(cfg, weights, verbose)
+
+    def set_model_attributes(self) -> None:
+        super().set_model_attributes()
+        setattr(self.model, MARK, True)
 
     def get_dataset(self) -> dict[str, Any]:
         augment_of(self.args)  # refuses what is unsupported, before any work
         size = _side(self.args.imgsz)
-        self.source = Data(self.args.data, size, self.args.task, self.build_options)
+        self.source = Data(self.args, size, self.build_options, for_training=True)
         if self.args.split not in info(self.source.cache(size))["splits"]:
             raise UsageError(
                 f"{self.args.data} has no {self.args.split} split to validate on. yoloprep split makes one."
             )
         if find_spec("albumentations"):
             LOGGER.warning("yoloprep leaves out the blur, grey and CLAHE that Albumentations adds to 4% of the images.")
-        with _replaced(self.args, data=self.source.yaml):
+        with replaced(self.args, data=self.source.yaml):
             return dict(super().get_dataset())
 
     def get_dataloader(self, dataset_path: str, batch_size: int = 16, rank: int = 0, mode: str = "train") -> LoaderView:
@@ -105,6 +111,8 @@ class Trainer(DetectionTrainer):
         else:
             split = self.args.split
             options |= {"rect": True, "pad": VALIDATION_PAD}
+        if models.is_rtdetr(self.model):
+            options |= STRETCHED
         cache = self.source.cache(self.args.imgsz)
         loader = open_loader(cache, split, self.args, batch_size, self._workers_asked, **options)
         return LoaderView(loader, current_epoch=lambda: getattr(self, "epoch", 0))
@@ -114,7 +122,7 @@ class Trainer(DetectionTrainer):
         return self.get_dataloader(img_path, batch or 16, NO_RANK, mode).dataset
 
     def preprocess_batch(self, batch: dict[str, Any]) -> dict[str, Any]:
-        with _replaced(self.args, multi_scale=0.0):  # the batch was rendered at its size
+        with replaced(self.args, multi_scale=0.0):  # the batch was rendered at its size
             return dict(super().preprocess_batch(batch))
 
     def get_validator(self) -> Validator:
@@ -129,13 +137,3 @@ def _side(imgsz: int | list[int]) -> int:
     if len(sides) > 1:
         raise UsageError(f"imgsz must be one number, not {imgsz}.")
     return math.ceil(sides.pop() / SMALLEST_STRIDE) * SMALLEST_STRIDE
-
-
-@contextlib.contextmanager
-def _replaced(args: Any, **values: Any) -> Iterator[None]:
-    before = {name: getattr(args, name) for name in values}
-    vars(args).update(values)
-    try:
-        yield
-    finally:
-        vars(args).update(before)

@@ -21,12 +21,15 @@ class Framing:
     stride: int
     pad: float
     rect: bool
+    keep_aspect: bool = True
 
     def __post_init__(self) -> None:
         require_whole("batch_size", self.batch_size, 1)
         require_whole("stride", self.stride, 1, MAX_IMG_SIZE)
         if not 0 <= self.pad <= MAX_PAD:
             raise UsageError(f"pad is in strides, and must be from 0 to {MAX_PAD}, not {self.pad!r}.")
+        if self.rect and not self.keep_aspect:
+            raise UsageError("With keep_aspect=False every image is a square, so rect has no use. Leave it out.")
 
     def shapes(self, aspects: np.ndarray, batch_size: int) -> np.ndarray:
         """The (height, width) of each run of `batch_size` images."""
@@ -94,6 +97,15 @@ def remaining_pieces(count: int, segments: list[EpochSegment], equal_steps: bool
         pieces = cut(start, count, segment.batch_size, segment.world_size, equal_steps=False)
         start = int(pieces[: segment.steps * segment.world_size].max(initial=start))
     return cut(start, count, last.batch_size, last.world_size, equal_steps)
+
+
+def whole_pieces(count: int, segments: list[EpochSegment]) -> np.ndarray:
+    """As `remaining_pieces`, without the last round if it cannot give each rank a full batch."""
+    done = sum(segment.steps * segment.world_size for segment in segments[:-1])
+    world_size, batch_size, _ = segments[-1]
+    rounds = (count // batch_size - done) // world_size
+    starts = batch_size * (done + np.arange(rounds * world_size))
+    return np.column_stack([starts, starts + batch_size])
 
 
 def cut(start: int, end: int, batch_size: int, world_size: int, equal_steps: bool) -> np.ndarray:

@@ -85,6 +85,7 @@ class Schedule:
     shuffle: bool
     image_weights: bool
     repeat_threshold: float | None
+    drop_last: bool = False
 
     def __post_init__(self) -> None:
         if self.image_weights and self.repeat_threshold is not None:
@@ -110,10 +111,20 @@ class Schedule:
         """Of an epoch, over all ranks."""
         return len(self.aspects) if self.repeat_factors is None else round(self.repeat_factors.sum())
 
+    def require_a_step(self, world_size: int) -> None:
+        taken = self.framing.batch_size * world_size
+        if self.drop_last and self.sample_count < taken:
+            raise UsageError(
+                f"drop_last leaves no batch: an epoch has {self.sample_count} images, and a step takes {taken}. "
+                "Lower batch_size, or leave out drop_last."
+            )
+
     def whole_epoch(self, rank: Rank) -> list[EpochSegment]:
         return [EpochSegment(rank.world_size, self.framing.batch_size, 0)]
 
     def step_count(self, rank: Rank, window: Window | None) -> int:
+        if self.drop_last:
+            return self.sample_count // (self.framing.batch_size * rank.world_size)
         segments = self.whole_epoch(rank)
         if window is None:
             pieces = batching.remaining_pieces(self.sample_count, segments, self.needs_equal_steps)
@@ -125,11 +136,16 @@ class Schedule:
     def steps(self, draw: Draw, segments: list[EpochSegment], rank: Rank, window: Window | None) -> Steps:
         rng = np.random.default_rng([self.seed, draw.epoch])
         positions, partners = self._positions(draw, rng)
+        if self.drop_last:
+            positions = self._filling_batches(positions, rng)
         images = positions % len(self.aspects)
         if window is None:
             shuffler = rng if self.shuffle else None
             positions, shapes_hw = batching.arrange(positions, self.aspects[images], self.framing, shuffler)
-            pieces = batching.remaining_pieces(len(positions), segments, self.needs_equal_steps)
+            if self.drop_last:
+                pieces = batching.whole_pieces(len(positions), segments)
+            else:
+                pieces = batching.remaining_pieces(len(positions), segments, self.needs_equal_steps)
             pieces = pieces[rank.number :: rank.world_size]
         else:
             windowed = self._windowed(images, draw.epoch, window, rng)
@@ -163,11 +179,19 @@ class Schedule:
             return everyone, Partners(everyone, EQUALLY_LIKELY)
         return sampling.positions_of(counts), Partners(everyone, np.cumsum(weights))
 
+    def _filling_batches(self, positions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Chosen before they are arranged: under rect, the short batch always has the tallest images."""
+        size = self.framing.batch_size
+        order = rng.permutation(len(positions)) if self.shuffle else np.arange(len(positions))
+        return positions[np.sort(order[: len(order) - len(order) % size])]
+
     def _windowed(self, images: np.ndarray, epoch: int, window: Window, rng: np.random.Generator) -> WindowedEpoch:
         typical = self._typical_classes
         turns = shuffle_shards(typical, rng) if self.shuffle else np.arange(len(typical))
         seed = [self.seed, epoch, 1] if self.shuffle else None
-        return WindowedEpoch(turns[self.shards[images]], self.aspects[images], self.framing, window, seed)
+        return WindowedEpoch(
+            turns[self.shards[images]], self.aspects[images], self.framing, window, seed, self.drop_last
+        )
 
     @cached_property
     def _typical_classes(self) -> np.ndarray:

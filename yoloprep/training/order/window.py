@@ -61,6 +61,7 @@ class WindowedEpoch:
     framing: Framing
     window: Window
     seed: list[int] | None  # None for no shuffling
+    drop_last: bool = False
 
     def share(self, segments: list[EpochSegment], rank: int, equal_steps: bool) -> Share:
         """In the last segment, which has what the earlier ones left."""
@@ -75,6 +76,8 @@ class WindowedEpoch:
         return self._share(left, last, len(earlier), rank, equal_steps)
 
     def _share(self, left: np.ndarray, segment: EpochSegment, number: int, rank: int, equal_steps: bool) -> Share:
+        if self.drop_last:
+            left = left[: len(left) - len(left) % (segment.world_size * segment.batch_size)]
         own = np.array_split(left, segment.world_size)[rank]
         if equal_steps and not len(own):
             own = left[:1]
