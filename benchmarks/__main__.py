@@ -13,6 +13,7 @@ from tests.tools import peer
 MODULES = {
     "loading": ["loader", "recipes", "ranks"],
     "tasks": ["tasks"],
+    "adapters": ["adapters", "pretrained_detr"],
     "sweeps": ["sweep", "gil"],
     "commands": ["commands", "letterbox", "startup"],
     "building": ["build", "builds", "memory"],

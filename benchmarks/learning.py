@@ -27,7 +27,7 @@ RUNS = {
     "voc-bccd": Run("detect", 160, 40, 5),
     "seg-leaves": Run("segment", 128, 30, 3),
     "obb-blue-labels": Run("obb", 160, 30, 3),
-    "figures": Run("pose", 128, 8, 3),
+    "figures": Run("pose", 128, 14, 3),
 }
 
 

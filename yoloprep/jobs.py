@@ -76,7 +76,7 @@ def build(
         labels: The folder of the label files, if it is not found.
         label_format: Which labels to read, if there are several kinds.
         img_size: The long side of the stored images, in pixels.
-        resize: "linear", as inference does, or "area", which is anti-aliased.
+        resize: "linear", as inference does; "area", which is anti-aliased; or "stretch", for `keep_aspect=False`.
         pixels: "npy", the fastest to train on, or "jpeg", a fifth of the size.
         jpeg_quality: For the images that `pixels="jpeg"` has to encode.
         batch_size, stride: Of the stored rect shapes.

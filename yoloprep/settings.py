@@ -45,7 +45,10 @@ class Settings:
 
     img_size: int = option(640, "cache", "the long side of stored images", type=int, metavar="PX")
     resize: str = option(
-        "linear", "cache", "area is anti-aliased; linear matches inference", choices=("linear", "area")
+        "linear",
+        "cache",
+        "linear matches inference; area is anti-aliased; stretch stores squares, for RT-DETR",
+        choices=("linear", "area", "stretch"),
     )
     pixels: str = option(
         "npy", "cache", "npy is the fastest to train on, and jpeg a fifth of the size", choices=("npy", "jpeg")
@@ -145,6 +148,9 @@ class Settings:
         if self.max_rejected is None:
             return max(5, 0.1 * listed)
         return count_or_share("max_rejected", self.max_rejected, listed)
+
+    def stretches(self) -> bool:
+        return self.resize == "stretch"
 
     def allows_pixels(self, count: int) -> bool:
         return count <= self.max_megapixels * 1e6

@@ -283,8 +283,8 @@ def test_rt_detr_trains_and_validates_on_stretched_frames(data, tmp_path):
         model.val(validator=validator, name=name, **options)
         results = json.loads((tmp_path / name / "predictions.json").read_text())
         best.append(max((each for each in results if each["image_id"] == 0), key=lambda each: each["score"]))
-    assert best[0]["score"] == pytest.approx(best[1]["score"], abs=0.005)
-    assert best[0]["bbox"] == pytest.approx(best[1]["bbox"], abs=1)
+    assert best[0]["score"] == pytest.approx(best[1]["score"], abs=1e-4)
+    assert best[0]["bbox"] == pytest.approx(best[1]["bbox"], abs=0.01)
 
 
 @pytest.mark.parametrize(("settings", "threads"), [({"workers": 3}, 3), ({"workers": 0}, 0), ({}, 8)])

@@ -1,10 +1,13 @@
 import os
 import runpy
+import shutil
 from collections import Counter
 
+import cv2
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch.utils.data import DataLoader
 
 import yoloprep
@@ -176,3 +179,20 @@ def test_the_default_recipe_has_the_statistics_of_ultralytics(peer, copy_of, tmp
     assert statistics((batch.images[0], batch.targets[:, 2:]) for _ in range(40) for batch in ours) == pytest.approx(
         expected, rel=0.05
     )
+
+
+def test_a_stretched_cache_keeps_the_short_sides_pixels(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (100, 300, 3), np.uint8)
+    data = write(tmp_path / "data", {"a.png": encoded(Image.fromarray(pixels), "PNG"), "a.txt": "0 .5 .5 .2 .4"})
+    yoloprep.build(data, tmp_path / "cache", img_size=96)
+    yoloprep.build(data, tmp_path / "cache", img_size=96, resize="stretch")
+    image, targets, _, shapes = yoloprep.ShardDataset(tmp_path / "cache", keep_aspect=False)[0]
+    assert np.array_equal(image.permute(1, 2, 0), cv2.resize(pixels, (96, 96)))
+    assert targets[0, 2:].tolist() == pytest.approx([0.5, 0.5, 0.2, 0.4])
+    assert shapes == ((100, 300), ((0.96, 0.32), (0, 0)))
+    assert yoloprep.ShardDataset(tmp_path / "cache")[0].shapes.image_xyxy == (0, 32, 96, 64)
+
+    shutil.rmtree(data)
+    yoloprep.report(tmp_path / "cache", tmp_path / "report.html")
+    yoloprep.export(tmp_path / "cache", tmp_path / "out")
+    assert Image.open(tmp_path / "out/images/train/a.jpg").size == (96, 32)

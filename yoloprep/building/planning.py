@@ -81,7 +81,7 @@ def stats_of(part: Part, job: Job) -> PartStats:
         tally=Tally.of(labels, box_counts),
         labels=LabelStats.of(labels),
         pending_images=len(pending),
-        pending_bytes=estimate_raw_bytes(part, pending, job.settings.img_size),
+        pending_bytes=estimate_raw_bytes(part, pending, job.settings),
     )
 
 

@@ -11,6 +11,7 @@ from yoloprep.building.parts import Part
 from yoloprep.errors import DiskFull
 from yoloprep.geometry.sizes import resized_hw
 from yoloprep.model.pixel_format import PixelFormat
+from yoloprep.settings import Settings
 from yoloprep.storage import files
 from yoloprep.support.text import byte_size, counted
 from yoloprep.verify.decoders import size_in_header
@@ -19,10 +20,13 @@ HEADERS_PER_PART = 16
 JPEG_COMPRESSION = 5  # cautious, for photos
 
 
-def estimate_raw_bytes(part: Part, rows: np.ndarray, img_size: int) -> int:
+def estimate_raw_bytes(part: Part, rows: np.ndarray, settings: Settings) -> int:
     """From the headers of a few of these images."""
     if not len(rows):
         return 0
+    img_size = settings.img_size
+    if settings.stretches():
+        return len(rows) * int(PixelFormat().bytes_of(img_size, img_size))
     sampled = np.random.default_rng(0).permutation(rows)[:HEADERS_PER_PART]
     paths = map(os.fsdecode, part.column("path").take(sampled).to_pylist())
     sizes = [size for size in map(size_in_header, files.overlapped(start_of, paths)) if size] or [(1, 1)]

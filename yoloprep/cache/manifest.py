@@ -39,7 +39,7 @@ class StoredSettings(Struct, frozen=True, omit_defaults=True):
     """What a reader needs to know of the build's settings."""
 
     img_size: Annotated[int, Meta(ge=MIN_IMG_SIZE, le=MAX_IMG_SIZE)]
-    resize: Literal["linear", "area"]
+    resize: Literal["linear", "area", "stretch"]
     batch_size: Annotated[int, Meta(ge=1, le=2**63 - 1)]
     stride: Annotated[int, Meta(ge=1, le=MAX_IMG_SIZE)]
     pixels: Literal["npy", "jpeg"]

@@ -88,14 +88,15 @@ def _places(opened: OpenCache, index: pa.Table, paths: set[str]) -> dict[str, Ro
 
 
 def _picture(opened: OpenCache, row: Row) -> Picture:
-    size_wh = row["width"], row["height"]
+    height, width = opened.size_hw(row)
+    size_wh = width, height
     objects = zip(row.get("polygons", []), row.get("polygon_parts", []), strict=True)
     parts = [part for polygon, spans in objects for part in polygon_parts_of(polygon, spans)][:MOST_SHAPES]
     thinned = (part[:: len(part) // MOST_POINTS + 1].clip(-FARTHEST_DRAWN, FARTHEST_DRAWN) * size_wh for part in parts)
     outlines = ["M" + " ".join(f"{value:.1f}" for value in part.ravel()) + "Z" for part in thinned]
     points = np.reshape([value for own in row.get("keypoints", [])[:MOST_SHAPES] for value in own], (-1, 3))
     keypoints = (points[points[:, 2] > 0, :2].clip(-FARTHEST_DRAWN, FARTHEST_DRAWN) * size_wh).round(1).tolist()
-    return Picture(thumbnail(opened.pixels(row)), row["path"], row["height"], row["width"], outlines, keypoints)
+    return Picture(thumbnail(opened.pixels(row)), row["path"], height, width, outlines, keypoints)
 
 
 def _box(finding: dict[str, Any], column: str) -> list[float] | None:

@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+import cv2
 import numpy as np
 import pyarrow as pa
 
@@ -11,6 +12,7 @@ from yoloprep.cache.locks import HeldVersion
 from yoloprep.cache.reading import read_findings, read_index, read_set_aside
 from yoloprep.cache.shards import Shard, read_image
 from yoloprep.cache.tables import INDEX
+from yoloprep.geometry.sizes import resized_hw
 from yoloprep.storage import files
 from yoloprep.verify.duplicates import Hashes, Twins
 
@@ -45,8 +47,17 @@ class OpenCache(HeldVersion):
         rows = index.select([name for name in thumbnails.COLUMNS if name in index.column_names])
         return Twins(Hashes.of(index), lambda images: stored.of(images, rows.take(images)))
 
+    def size_hw(self, row: Row) -> tuple[int, int]:
+        """At the cache's size, in the original's proportions."""
+        if self.manifest.settings.resize != "stretch" or "original_height" not in row:  # it was set aside
+            return row["height"], row["width"]
+        height, width = resized_hw((row["original_height"], row["original_width"]), row["height"]).tolist()
+        return height, width
+
     def pixels(self, row: Row) -> np.ndarray:
-        """At the stored size."""
+        """At `size_hw`."""
         shard = Shard(self.cache, row["shard"], self.manifest.files[row["shard"]])
         out = np.empty(self.manifest.pixel_format.shape_of(row["height"], row["width"]), np.uint8)
-        return read_image(shard, row["offset"], row["length"], out)
+        stored = read_image(shard, row["offset"], row["length"], out)
+        size_hw = self.size_hw(row)
+        return stored if stored.shape[:2] == size_hw else cv2.resize(stored, size_hw[::-1])

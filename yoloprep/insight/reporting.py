@@ -10,7 +10,7 @@ from yoloprep.cache.catalog import COLUMNS, Catalog
 from yoloprep.cache.manifest import Manifest, StoredSettings
 from yoloprep.errors import UsageError, explained
 from yoloprep.geometry.boxes import centres_of
-from yoloprep.geometry.sizes import TINY_BOX_PX, aspect_ratios, padding_of, rect_shapes
+from yoloprep.geometry.sizes import TINY_BOX_PX, aspect_ratios, padding_of, rect_shapes, resized_hw
 from yoloprep.insight import charts
 from yoloprep.insight.concerns import concerns, sentence
 from yoloprep.insight.exhibits import sections
@@ -133,7 +133,7 @@ def _class_rows(names: list[str], counts: dict[str, np.ndarray], tiny: np.ndarra
 def _padding(catalog: Catalog, count: int, settings: StoredSettings) -> dict[str, float]:
     """Of the first `count` images, in square batches and in rect ones."""
     size = settings.img_size
-    images_hw = catalog.stored_hw[:count]
+    images_hw = resized_hw(catalog.original_hw[:count], size)
     aspects = np.sort(aspect_ratios(catalog.original_hw[:count]))
     batches_hw = rect_shapes(aspects, settings.batch_size, size, settings.stride, pad=0)
     square = padding_of(images_hw, np.full_like(images_hw, size), size)

@@ -44,7 +44,7 @@ def _upright_and_resized(decoded: Decoded, settings: Settings) -> VerifiedImage:
     original_hw = pixels.shape[0], pixels.shape[1]
     for_thumbnail = shrunk(pixels)
     img_size = settings.img_size
-    height, width = _stored_hw(original_hw, img_size)
+    height, width = (img_size, img_size) if settings.stretches() else _stored_hw(original_hw, img_size)
     if (height, width) != original_hw:
         by_area = max(original_hw) > img_size and settings.resize == "area"
         pixels = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if by_area else cv2.INTER_LINEAR)

@@ -50,8 +50,9 @@ class ExportedImage:
 
     @property
     def size_hw(self) -> tuple[int, int]:
-        prefix = "" if self.is_from_cache else "original_"
-        return self._row[f"{prefix}height"], self._row[f"{prefix}width"]
+        if self.is_from_cache:
+            return self._opened.size_hw(self._row)
+        return self._row["original_height"], self._row["original_width"]
 
     def as_file(self) -> ImageFile:
         """A sound JPEG, and 8-bit PNG with no EXIF, keep their bytes. The rest become a PNG that all read alike."""

@@ -1,6 +1,7 @@
 """From the `data` argument of Ultralytics to a current cache."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from ultralytics.data.utils import check_det_dataset
@@ -20,11 +21,11 @@ class Data:
     Of a YAML that they can read, only the splits that this run needs are cached.
     """
 
-    def __init__(self, args: Any, img_size: int, build_options: dict[str, Any], for_training: bool) -> None:
+    def __init__(self, args: Any, img_size: int, build_options: Mapping[str, Any], for_training: bool) -> None:
         if not args.data:
             raise UsageError("Give data=, which is a data.yaml, any other source, or a cache.")
         task = {} if args.task == "detect" else {"task": args.task}
-        self._options = caching.with_chosen_pixels(task | build_options)
+        self._options = caching.with_chosen_pixels({**task, **build_options})
         self._origin = files.absolute(args.data)
         self._is_cache = is_cache(self._origin)
         self._sources = [self._origin]

@@ -1,9 +1,11 @@
 """Their trainer and their validator, with our cache and our loader in place of theirs."""
 
 import math
+from collections.abc import Mapping
 from copy import copy
 from importlib.util import find_spec
-from typing import Any, ClassVar
+from types import MappingProxyType
+from typing import Any
 
 from ultralytics.models.yolo.detect import DetectionTrainer
 from ultralytics.utils import DEFAULT_CFG, LOGGER
@@ -21,13 +23,14 @@ SMALLEST_STRIDE = 32
 VALIDATION_PAD = 0.5
 NO_RANK = -1  # their word for a job of one process
 STRETCHED = {"keep_aspect": False, "rect": False}
+STRETCHED_CACHE = {"resize": "stretch"}
 MARK = "fed_by_yoloprep"  # an attribute of a model that we trained, which its checkpoints keep
 
 
 class Validator(ScoringValidator):
     """For `model.val(data=..., validator=Validator)`. `data` is any source, or a cache."""
 
-    build_options: ClassVar[dict[str, Any]] = {}  # keywords of yoloprep.build
+    build_options: Mapping[str, Any] = MappingProxyType({})  # keywords of yoloprep.build
     source: Data | None = None
 
     def __new__(cls, dataloader: Any = None, save_dir: Any = None, args: Any = None, *_: Any, **__: Any) -> Any:
@@ -40,6 +43,7 @@ class Validator(ScoringValidator):
     def __call__(self, trainer: Any = None, model: Any = None, **options: Any) -> Any:
         if models.is_rtdetr(trainer.model if trainer else model or self.args.model):
             self.__class__ = models.combined(type(self), models.RTDETR.validator)
+            self.build_options = {**STRETCHED_CACHE, **self.build_options}
         if trainer is not None:
             return super().__call__(trainer, model, **options)
         self.source = self.source or Data(self.args, _side(self.args.imgsz), self.build_options, for_training=False)
@@ -65,7 +69,7 @@ class Validator(ScoringValidator):
 class Trainer(DetectionTrainer):
     """For `model.train(data=..., trainer=Trainer)`. `data` is any source, or a cache."""
 
-    build_options: ClassVar[dict[str, Any]] = {}  # keywords of yoloprep.build
+    build_options: Mapping[str, Any] = MappingProxyType({})  # keywords of yoloprep.build
 
     def __new__(cls, cfg: Any = DEFAULT_CFG, overrides: Any = None, *_: Any, **__: Any) -> Any:
         return object.__new__(models.combined(cls, models.classes_for(overrides or cfg).trainer))
@@ -76,17 +80,15 @@ class Trainer(DetectionTrainer):
         # On a CPU they overwrite `workers` with 0, because their own workers are processes.
         self._workers_asked = asked if self.device.type in ("cpu", "mps") else self.args.workers
 
-    def get_model(self, cfg: Any = None, weights: Any = None, verbose: bool = True) -> Any:
-        if models.is_rtdetr(cfg):
-            self.__class__ = models.combined(type(self), models.RTDETR.trainer)
-        return super().get_model(cfg, weights, verbose)
-
     def set_model_attributes(self) -> None:
         super().set_model_attributes()
         setattr(self.model, MARK, True)
 
     def get_dataset(self) -> dict[str, Any]:
         augment_of(self.args)  # refuses what is unsupported, before any work
+        if models.is_rtdetr(self.args.model):
+            self.__class__ = models.combined(type(self), models.RTDETR.trainer)
+            self.build_options = {**STRETCHED_CACHE, **self.build_options}
         size = _side(self.args.imgsz)
         self.source = Data(self.args, size, self.build_options, for_training=True)
         if self.args.split not in info(self.source.cache(size))["splits"]:
@@ -111,7 +113,7 @@ class Trainer(DetectionTrainer):
         else:
             split = self.args.split
             options |= {"rect": True, "pad": VALIDATION_PAD}
-        if models.is_rtdetr(self.model):
+        if isinstance(self, models.RTDETR.trainer):
             options |= STRETCHED
         cache = self.source.cache(self.args.imgsz)
         loader = open_loader(cache, split, self.args, batch_size, self._workers_asked, **options)
