@@ -76,16 +76,9 @@ def gil(workspace):
         loader = yoloprep.create_dataloader(cache, batch_size=batch_size, img_size=size, augment=augment, workers=0)
         report(f"{size} px, batch {batch_size}", f"{share_holding_the_gil(loader):.1%}")
 
-    from ultralytics.cfg import get_cfg
-
-    from yoloprep.integrations.ultralytics.loader import augment_of, open_loader
-
     loader = yoloprep.create_dataloader(cache, augment=augment)
     batches = {
         "alone": endless(loader),
-        "through the Ultralytics adapter": endless(
-            open_loader(str(cache), "train", get_cfg(), 16, most_workers=8, augment=augment_of(get_cfg()))
-        ),
         "beside 10 ms of Python a step, which allows 1,600": beside_busy_python(
             yoloprep.create_dataloader(cache, augment=augment)
         ),

@@ -9,6 +9,7 @@ from pycocotools.cocoeval import COCOeval
 
 import yoloprep
 from tests.augment.test_targets import pixel_boxes
+from tests.making import write
 from yoloprep import Augment, coco_labels, coco_results, create_dataloader
 from yoloprep.integrations import detr, torchvision
 
@@ -111,6 +112,15 @@ def test_masks_and_keypoints_go_back_too(task_caches):
     for result, label in zip(results_of(loader, as_torchvision), coco_labels(loader)["annotations"], strict=True):
         for axis in range(2):
             assert result["keypoints"][axis::3] == pytest.approx(label["keypoints"][axis::3], abs=0.01)
+
+
+def test_torchmetrics_reads_both(task_caches, tmp_path):
+    from torchmetrics.detection import MeanAveragePrecision
+
+    loader = create_dataloader(task_caches["obb"])
+    write(tmp_path, {"results": json.dumps(results_of(loader, as_rows)), "labels": json.dumps(coco_labels(loader))})
+    metric = MeanAveragePrecision()
+    assert metric(*metric.coco_to_tm(str(tmp_path / "results"), str(tmp_path / "labels")))["map"] == 1
 
 
 def test_a_model_with_classes_of_its_own(task_caches):

@@ -43,12 +43,12 @@ class Recorder(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), 0.1)
 
 
-def fit(folder, devices, saving=None, **arguments):
+def fit(folder, devices, saving=None, strategy="ddp_fork", **arguments):
     folder.mkdir()
     trainer = lightning.Trainer(
         accelerator="cpu",
         devices=devices,
-        strategy="ddp_fork" if devices > 1 else "auto",
+        strategy=strategy if devices > 1 else "auto",
         max_epochs=EPOCHS,
         callbacks=[ModelCheckpoint(folder, "{step}", save_top_k=-1, **saving)] if saving else [],
         enable_checkpointing=bool(saving),
@@ -95,7 +95,7 @@ def main(source, folder):
     assert len(list(cache.glob("versions/*"))) == 1
 
     loaders = plain_loaders(cache)
-    fit(folder / "loaders", 2, train_dataloaders=loaders["train"], val_dataloaders=loaders["val"])
+    fit(folder / "loaders", 2, strategy="ddp_spawn", train_dataloaders=loaders["train"], val_dataloaders=loaders["val"])
     assert_as_a_plain_loop(folder / "loaders", cache)
     run_example("lightning_train.py", source, "--epochs=1")
 
