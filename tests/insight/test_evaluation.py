@@ -119,7 +119,7 @@ def test_torchmetrics_reads_both(task_caches, tmp_path):
 
     loader = create_dataloader(task_caches["obb"])
     write(tmp_path, {"results": json.dumps(results_of(loader, as_rows)), "labels": json.dumps(coco_labels(loader))})
-    metric = MeanAveragePrecision()
+    metric = MeanAveragePrecision(box_format="xywh")
     assert metric(*metric.coco_to_tm(str(tmp_path / "results"), str(tmp_path / "labels")))["map"] == 1
 
 
