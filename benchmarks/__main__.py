@@ -14,6 +14,7 @@ MODULES = {
     "loading": ["loader", "recipes", "ranks"],
     "tasks": ["tasks"],
     "adapters": ["adapters", "pretrained_detr"],
+    "media": ["tiles", "video", "grey", "media_memory"],
     "sweeps": ["sweep", "gil"],
     "commands": ["commands", "letterbox", "startup"],
     "building": ["build", "builds", "memory"],

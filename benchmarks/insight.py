@@ -11,7 +11,7 @@ import numpy as np
 import yoloprep
 from benchmarks.harness import heading, report, seconds_of
 from tests.tools.plain_anchors import fitness, plain_anchors
-from yoloprep.building import pixels
+from yoloprep.building import storing
 from yoloprep.building import twins as search
 from yoloprep.findings import TWIN_CODES
 from yoloprep.insight.anchor_fitting import fit_anchors
@@ -79,7 +79,7 @@ def twins(workspace):
         started = time.process_time()
         with (
             timing(images, "shrunk") as shrinking,
-            timing(pixels, "thumbnails_of", "hashes_of", "encode_thumbnails") as hashing,
+            timing(storing, "thumbnails_of", "hashes_of", "encode_thumbnails") as hashing,
             timing(search, "_twins_of") as searching,
         ):
             seconds = seconds_of(yoloprep.build, root, cache)

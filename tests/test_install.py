@@ -33,6 +33,10 @@ def test_the_demo_runs_from_an_install(tmp_path, source):
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     where = run_python("-c", "import yoloprep; print(yoloprep.__file__)", cwd=tmp_path, env=environment)
     assert where.stdout.startswith(str(tmp_path / "site"))
+    data_files = [path.relative_to(ROOT) for kind in ("pyi", "html") for path in ROOT.glob(f"yoloprep/**/*.{kind}")]
+    assert all((tmp_path / "site" / path).exists() for path in data_files)
+    if source == "git":  # the same files, and the demo would spend most of its time compiling them again
+        return
     done = run_python(shutil.copy(ROOT / "examples/demo.py", tmp_path), cwd=tmp_path, env=environment)
     assert done.returncode == 0, done.stderr
     assert "An epoch of 94 augmented images" in done.stdout and "label-malformed" in done.stdout

@@ -8,6 +8,7 @@ from .insight.anchors import anchors as anchors
 from .insight.evaluation import coco_labels as coco_labels
 from .insight.evaluation import coco_results as coco_results
 from .insight.exporting import export as export
+from .insight.merging import merge_tiles as merge_tiles
 from .insight.previewing import preview as preview
 from .insight.reporting import report as report
 from .insight.splitting import split as split

@@ -32,10 +32,13 @@ CAUSES = {
     # Images
     "image-missing": Cause("error", "listed, but not found", "Restore the file, or remove it from the list."),
     "image-unreadable": Cause("error", "empty, or not a readable image", "Copy the file again, or delete it."),
+    "image-too-few-bands": Cause(
+        "error", "the image has fewer bands than the dataset's channels", "Restore its bands, or lower --channels."
+    ),
     "image-value-type": Cause(
         "error",
-        "a sound image, but not of 8 or 16-bit unsigned values",
-        "Scale its values to 8 or 16 bits, and save that.",
+        "a sound image, but of complex or other unusual values",
+        "Save its values as whole or floating-point numbers.",
     ),
     "image-too-small": Cause("error", "a side is under 10 px", "Use a larger copy, or leave the image out."),
     "image-too-large": Cause("error", "too many pixels", "Cut it into tiles, or raise --max-megapixels."),
@@ -48,7 +51,31 @@ CAUSES = {
         "warning", "the decoder reported damage; the image was kept", "Look at it, and copy it again if it looks wrong."
     ),
     "image-bit-depth": Cause(
-        "warning", "16-bit data scaled from the depth in use", "Pass --bit-depth to scale all images alike."
+        "warning",
+        "deep values did not fit the dataset's mapping to 8 bits",
+        "Pass --value-range LOW,HIGH to scale all images alike.",
+    ),
+    "image-bands-dropped": Cause(
+        "warning", "the image has bands that were left out", "To keep them, pass their count as --channels."
+    ),
+    "video-cut-off": Cause(
+        "warning", "a video ends early; the frames that decode were kept", "Copy or download the video again."
+    ),
+    "video-unlabelled": Cause(
+        "warning",
+        "a video has no labels, and was left out",
+        "Put its gt/gt.txt, CVAT XML or YOLO text beside it, or give it as --test.",
+    ),
+    "frames-missing": Cause(
+        "warning", "labels name frames that their video does not have", "Check that they are this video's labels."
+    ),
+    "tiles-left-out": Cause(
+        "note", "tiles with no object were left out by --empty-tiles", "To keep more, raise --empty-tiles."
+    ),
+    "boxes-too-small": Cause(
+        "warning",
+        "many boxes shrink below 3 px at this size, where a model cannot learn them",
+        "Build with the option after the arrow.",
     ),
     "image-duplicate": Cause("warning", "listed twice; kept once", "Remove the repeat from the list."),
     "image-unfinished": Cause(

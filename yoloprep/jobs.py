@@ -47,6 +47,14 @@ def build(
     stride: int = Settings.stride,
     max_megapixels: float = Settings.max_megapixels,
     bit_depth: int | None = None,
+    value_range: str | Sequence[float] | None = None,
+    channels: int | None = None,
+    tile: int | None = None,
+    tile_overlap: float = Settings.tile_overlap,
+    empty_tiles: float = Settings.empty_tiles,
+    tile_seed: int = Settings.tile_seed,
+    every: int = Settings.every,
+    first_frame: int | None = None,
     task: str | None = None,
     names: Names = None,
     label_units: str = Settings.label_units,
@@ -82,6 +90,12 @@ def build(
         batch_size, stride: Of the stored rect shapes.
         max_megapixels: Larger images are rejected.
         bit_depth: The bits in use in all 16-bit images.
+        value_range: The 16-bit or floating-point values that become 0 and 255. By default, taken from the data.
+        channels: 1 for grey, or a count of bands. By default, what the YAML says, or 3.
+        tile, tile_overlap: Cut each image into tiles of this side, which overlap by this share or these pixels.
+        empty_tiles, tile_seed: The share of the tiles with no object that train keeps, and the seed that draws them.
+        every: Take every Nth frame of a video.
+        first_frame: 0 or 1: the number that labels give a video's first frame, where they leave it in doubt.
         task: "detect", "segment", "pose" or "obb", to verify the labels for. By default, what they show.
         names: The class names: a list, "cat,dog", or a file.
         label_units: "normalized" or "pixels", for YOLO text.
@@ -121,6 +135,14 @@ def build(
         stride=stride,
         max_megapixels=max_megapixels,
         bit_depth=bit_depth,
+        value_range=value_range,
+        channels=channels,
+        tile=tile,
+        tile_overlap=tile_overlap,
+        empty_tiles=empty_tiles,
+        tile_seed=tile_seed,
+        every=every,
+        first_frame=first_frame,
         task=task,
         names=names,
         label_units=label_units,

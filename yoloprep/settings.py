@@ -1,5 +1,6 @@
 """What a build can be told. Each field is a keyword of `yoloprep.build` and an option of the command line."""
 
+import math
 import os
 import re
 import sys
@@ -14,6 +15,7 @@ from yoloprep.storage.files import absolute
 PathLike = str | os.PathLike[str]
 Sources = PathLike | Sequence[PathLike] | None
 Names = PathLike | Sequence[str] | Mapping[int, str] | None
+ValueRange = tuple[float, float]  # the deep values that become 0 and 255
 KptShape = tuple[int, int]  # the number of keypoints, and the values of each
 
 SPLITS = ("train", "val", "test")
@@ -22,6 +24,8 @@ MIN_IMG_SIZE = 16
 MAX_IMG_SIZE = 8192
 MAX_CLASSES = 100_000  # a stray number must not conjure up millions of classes
 MAX_KEYPOINTS = 100_000
+MAX_CHANNELS = 64
+MAX_OVERLAP = 0.9  # of a tile
 NO_KEYPOINTS = (0, 0)
 DROP = "drop"
 EXTRA_DECODERS = {"HEIC": "pillow_heif", "DNG": "rawpy"}  # the modules of the [formats] extra
@@ -61,6 +65,19 @@ class Settings:
 
     max_megapixels: float = option(500.0, "images", "reject larger images", type=float, metavar="MP")
     bit_depth: int | None = option(None, "images", "the bits in use in all 16-bit images", type=int, metavar="8..16")
+    value_range: str | Sequence[float] | None = option(
+        None, "images", "the 16-bit or float values that become 0 and 255 (default: from the data)", metavar="LOW,HIGH"
+    )
+    channels: int | None = option(None, "images", "1 for grey, or a count of bands (default: 3)", type=int, metavar="N")
+
+    tile: int | None = option(None, "tiles and video", "cut each image into tiles of this side", type=int, metavar="PX")
+    tile_overlap: float = option(0.2, "tiles and video", "a share of the side, or pixels", type=float, metavar="N")
+    empty_tiles: float = option(1.0, "tiles and video", "the share that train keeps", type=float, metavar="SHARE")
+    tile_seed: int = option(0, "tiles and video", "for drawing the empty tiles", type=int, metavar="N")
+    every: int = option(1, "tiles and video", "take every Nth frame of a video", type=int, metavar="N")
+    first_frame: int | None = option(
+        None, "tiles and video", "the number that labels give a video's first frame", type=int, choices=(0, 1)
+    )
 
     task: str | None = option(None, "labels", "what to verify the labels for (default: what they show)", choices=TASKS)
     names: Names = option(None, "labels", "class names: cat,dog or a file", metavar="NAMES", action="once")
@@ -85,19 +102,44 @@ class Settings:
         require_whole("jpeg_quality", self.jpeg_quality, 1, 100)
         require_whole("stride", self.stride, 1, MAX_IMG_SIZE)
         require_whole("first_class", self.first_class, 0, 2**31)
-        if self.bit_depth is not None:
-            require_whole("bit_depth", self.bit_depth, 8, 16)
+        require_whole("every", self.every, 1)
+        require_whole("tile_seed", self.tile_seed, 0)
+        self._check_pixels()
+        self._check_tiles()
         if not (isinstance(self.max_megapixels, int | float) and self.max_megapixels > 0):
             raise UsageError(f"max_megapixels must be a positive number, not {self.max_megapixels!r}.")
         for setting in fields(self):
             value = getattr(self, setting.name)
             choices = setting.metadata.get("choices")
             if choices and value not in (*choices, setting.default):
-                raise UsageError(f"{setting.name} must be {' or '.join(choices)}, not {value!r}.")
+                raise UsageError(f"{setting.name} must be {' or '.join(map(str, choices))}, not {value!r}.")
         # These refuse text that they cannot read.
         self.class_map()
         self.rejection_limit(0)
         parse_kpt_shape(self.kpt_shape)
+
+    def _check_pixels(self) -> None:
+        if self.bit_depth is not None:
+            require_whole("bit_depth", self.bit_depth, 8, 16)
+        if self.channels is not None:
+            require_whole("channels", self.channels, 1, MAX_CHANNELS)
+        if parse_value_range(self.value_range) and self.bit_depth:
+            raise UsageError("Give bit_depth or value_range, not both.")
+        if self.pixels == "jpeg" and self.channels not in (None, 1, 3):
+            raise UsageError(f"A JPEG has 1 channel or 3, and these images have {self.channels}. Use --pixels npy.")
+
+    def _check_tiles(self) -> None:
+        if not (isinstance(self.empty_tiles, int | float) and 0 <= self.empty_tiles <= 1):
+            raise UsageError(f"empty_tiles must be a share from 0 to 1, not {self.empty_tiles!r}.")
+        if self.tile is None:
+            return
+        require_whole("tile", self.tile, MIN_IMG_SIZE, MAX_IMG_SIZE)
+        is_a_number = isinstance(self.tile_overlap, int | float) and 0 <= self.tile_overlap <= MAX_IMG_SIZE
+        if not (is_a_number and self.overlap_px() <= MAX_OVERLAP * self.tile):
+            raise UsageError(
+                f"tile_overlap must be a share of the tile, or pixels, up to {MAX_OVERLAP:.0%} of it, "
+                f"not {self.tile_overlap!r}."
+            )
 
     @classmethod
     def group_of(cls, name: str) -> str:
@@ -115,6 +157,9 @@ class Settings:
             "labels": absolute(self.labels) if self.labels else None,
             "names": _normalised_names(self.names),
             "kpt_shape": "none" if kpt_shape == NO_KEYPOINTS else kpt_shape and "{},{}".format(*kpt_shape),
+            "value_range": value_range_text(parse_value_range(self.value_range)),
+            "tile_overlap": float(self.tile_overlap),
+            "empty_tiles": float(self.empty_tiles),
             "remap": self.class_map() or None,
             "strict": bool(self.strict),
             "max_rejected": None if self.max_rejected is None else str(self.max_rejected),
@@ -148,6 +193,9 @@ class Settings:
         if self.max_rejected is None:
             return max(5, 0.1 * listed)
         return count_or_share("max_rejected", self.max_rejected, listed)
+
+    def overlap_px(self) -> int:
+        return round(self.tile_overlap * (self.tile or 0) if self.tile_overlap < 1 else self.tile_overlap)
 
     def stretches(self) -> bool:
         return self.resize == "stretch"
@@ -191,6 +239,22 @@ def count_or_share(name: str, amount: str | float, total: int) -> float:
         return number * total / 100
     is_share = "." in digits and number <= 1
     return number * total if is_share else number
+
+
+def parse_value_range(value: Any) -> ValueRange | None:
+    if value is None:
+        return None
+    try:
+        low, high = map(float, value.split(",") if isinstance(value, str) else value)
+    except (ValueError, TypeError):
+        low = high = math.nan
+    if not (low < high and math.isfinite(high - low)):
+        raise UsageError(f"value_range must be a low and a higher number, such as 7000,9000, not {value!r}.")
+    return low, high
+
+
+def value_range_text(value_range: ValueRange | None) -> str | None:
+    return "{:.15g},{:.15g}".format(*value_range) if value_range else None
 
 
 def parse_kpt_shape(value: object) -> KptShape | None:

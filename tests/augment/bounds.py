@@ -52,9 +52,10 @@ def test_the_checks_are_on_for_vectors_too():
     SIDES | st.just(1300),
     SIDES,
     st.integers(0, 2**62),
+    st.sampled_from([3, 3, 1, 2, 10]),
 )
-def test_any_plan_stays_in_bounds(sizes, augment, height, width, seed):
-    images = [np.full((*size, 3), 200, np.uint8) for size in sizes]
+def test_any_plan_stays_in_bounds(sizes, augment, height, width, seed, channels):
+    images = [np.full((*size, channels), 200, np.uint8) for size in sizes]
     samples, layers = planned(images, augment, 0, height, width, seed)
     by_kernel(images, samples, layers, height, width)
     samples["hsv"] = layers["hsv"] = 0, 1, 1
@@ -87,7 +88,7 @@ def executed(target_format, augment, instances, height, width, seed):
     _held, addresses, stored_hw = in_memory(images, layers)
     out = np.empty((1, 3, height, width), np.uint8)
     targets, shapes = target_format.execute(
-        Work(recipe_of(augment), samples, layers, instances, addresses, stored_hw, out)
+        Work(recipe_of(augment), samples, layers, instances, addresses, stored_hw, out, (0, 1, 2))
     )
     centres, sides = targets[:, 2:4], targets[:, 4:]
     assert (sides > 0).all()

@@ -3,35 +3,37 @@
 import cv2
 import numpy as np
 
-from yoloprep.augment.kernel.render import render
+from yoloprep.augment.kernel.render import group_for, render
 from yoloprep.augment.layout import Frame, Images, Partners
 from yoloprep.augment.plan.samples import plan
 from yoloprep.augment.settings import recipe_of
+from yoloprep.cache.pixels import LEAD_BYTES
 
 HALF = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])  # OpenCV has pixel centres at whole numbers
 
 
 def planned(images, augment, position, height, width, seed=0):
     sizes = np.array([image.shape[:2] for image in images], np.int32)
-    means = np.array([image.mean((0, 1)) for image in images]).astype(np.uint8)
+    means = np.array([np.resize(image.mean((0, 1)), 3) for image in images]).astype(np.uint8)
     everyone, frame = Partners(np.arange(len(images)), np.empty(0)), Frame(height, width, height, width)
     return plan(recipe_of(augment), Images(sizes, means), everyone, frame, seed, 0, np.array([position]))
 
 
 def in_memory(images, layers):
     """Copies with readable bytes before them, each layer's address among those, and their sizes."""
-    held = [np.concatenate([np.zeros(5, np.uint8), image.ravel()]) for image in images]
-    addresses = np.array([memory.ctypes.data + 5 for memory in held])[layers["image"]]
+    held = [np.concatenate([np.zeros(LEAD_BYTES, np.uint8), image.ravel()]) for image in images]
+    addresses = np.array([memory.ctypes.data + LEAD_BYTES for memory in held])[layers["image"]]
     return held, addresses, np.array([image.shape[:2] for image in images], np.int32)
 
 
 def by_kernel(images, samples, layers, height, width):
     """The output lies between guard bytes, which must survive."""
     _held, addresses, stored_hw = in_memory(images, layers)
-    guarded = np.full(3 * height * width + 128, 0xAB, np.uint8)
-    out = guarded[64:-64].reshape(1, 3, height, width)
+    channels = images[0].shape[2]
+    guarded = np.full(channels * height * width + 128, 0xAB, np.uint8)
+    out = guarded[64:-64].reshape(1, channels, height, width)
     no_stencils = np.zeros((0, 0, 0), np.uint64)
-    render(samples, layers, no_stencils, addresses, stored_hw, out)
+    render(samples, layers, no_stencils, addresses, stored_hw, out, group_for(channels))
     assert (guarded[:64] == 0xAB).all() and (guarded[-64:] == 0xAB).all()
     return out[0].transpose(1, 2, 0)
 

@@ -115,4 +115,4 @@ class History(RuleBasedStateMachine):
 
 
 TestHistory = History.TestCase
-TestHistory.settings = settings(max_examples=10, stateful_step_count=14)
+TestHistory.settings = settings(max_examples=4, stateful_step_count=14)

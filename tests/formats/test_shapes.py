@@ -114,8 +114,8 @@ def test_a_cvat_projects_subsets_are_its_splits(build):
     assert "subset default" in info["examples"]["labels-unread"]["before"]
 
 
-def test_cvats_video_format_is_refused_by_name(build):
-    with pytest.raises(yoloprep.YoloprepError, match=r"annotations\.xml.*CVAT for images"):
+def test_cvats_tracks_need_their_video(build):
+    with pytest.raises(yoloprep.YoloprepError, match=r"annotations\.xml.*beside its video"):
         build({"annotations.xml": '<annotations><version>1.1</version><track id="0" label="cat"/></annotations>'})
 
 

@@ -129,6 +129,18 @@ def test_each_task_trains_and_validates(peer, data, task_caches, task):
     assert metrics.nt_per_class.sum() == 36
 
 
+@pytest.mark.parametrize("channels", [1, 4])
+def test_grey_and_multispectral_images_train(data, tmp_path, channels):
+    from tests.verify.test_bands import bands, tiff
+
+    files = {f"images/{n}.tif": tiff(bands(4, n).astype(np.uint16) + 9000, planarconfig="contig") for n in range(8)}
+    files |= {f"labels/{n}.txt": "0 .5 .5 .5 .5" for n in range(8)}
+    files["data.yaml"] = f"train: images\nval: images\nnames: [a]\nchannels: {channels}"
+    model = train(write(tmp_path / "bands", files) / "data.yaml", epochs=1)
+    assert model.model.model[0].conv.in_channels == channels
+    assert model.model.yoloprep_value_range[0] > 8900
+
+
 @pytest.mark.parametrize(
     ("name", "task", "settings"),
     [

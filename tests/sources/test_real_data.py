@@ -29,6 +29,10 @@ from tests.making import samples_of
         ("dota-devkit", {}, [2], 600, {"box-clipped": 1}),
         ("coco-keypoints-animals/atrw/test_atrw.json", {}, [2], 2, {}),
         ("coco-rle-panoptic", {}, [2], 47, {"box-crowd": 3, "paths-reanchored": 1}),
+        ("large-aerial-cars", {}, [3], 110, {}),
+        ("video-drones", {}, [628], 628, {}),
+        ("thermal-hit-uav", {"channels": 1}, [42], 388, {"box-difficult": 2}),
+        ("tiff4-urban-trees", {}, [12], 777, {}),
         ("chess-fixed-camera", {}, [58], 386, {}),
     ],
 )

@@ -10,7 +10,8 @@ from PIL import Image
 
 import yoloprep
 from tests.formats.writers import NAMES, WRITERS, images_of, random_dataset
-from tests.making import ROW, encoded, findings_of, manifest_of, noise, pixels_of, plain_files, samples_of, write
+from tests.making import ROW, encoded, findings_of, manifest_of, pixels_of, plain_files, samples_of, write
+from tests.verify.test_bands import tiff
 from yoloprep.cli.main import main
 from yoloprep.findings import CAUSES
 
@@ -254,10 +255,12 @@ def test_the_summary_begins_with_what_was_read(tmp_path, capsys):
 
 
 def test_advice_asks_for_nothing_that_was_given_and_ends_no_error_with_nothing(check):
-    floats = encoded(Image.fromarray(np.asarray(noise().convert("L"), np.float32)), "TIFF")
-    advice = check(plain_files(9) | {"labels/0.txt": "5" + ROW[1:], "images/f.tif": floats}, names=["cat"])["advice"]
+    complex_values = tiff(np.ones((48, 64), np.complex64))
+    advice = check(plain_files(9) | {"labels/0.txt": "5" + ROW[1:], "images/f.tif": complex_values}, names=["cat"])[
+        "advice"
+    ]
     assert advice["class-unknown"].startswith("Add it to --names")
-    assert "8 or 16 bits" in advice["image-value-type"]
+    assert "floating-point" in advice["image-value-type"]
     assert not any("Nothing" in cause.remedy for cause in CAUSES.values())
 
 

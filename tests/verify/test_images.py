@@ -28,7 +28,8 @@ def as_the_command_line_sets_opencv():
 
 
 def verify(data, img_size=160, **options):
-    return verify_image(data, Settings(img_size=img_size, **options))
+    (image,) = verify_image(data, Settings(img_size=img_size, **options))
+    return image
 
 
 def codes(image):

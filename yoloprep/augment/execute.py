@@ -26,6 +26,7 @@ class Work(NamedTuple):
     addresses: np.ndarray  # of each layer's image
     stored_hw: np.ndarray
     images: np.ndarray  # to render into
+    group: tuple[int, ...]  # from `group_for`
 
 
 @entry_point
@@ -92,7 +93,7 @@ def _place_and_render(work: Work) -> np.ndarray:
             placed[row].sample = i
         count = end
     stencils = _draw_stencils(work, placed[:count])
-    render(work.samples, work.layers, stencils, work.addresses, work.stored_hw, work.images)
+    render(work.samples, work.layers, stencils, work.addresses, work.stored_hw, work.images, work.group)
     return placed[:count]
 
 

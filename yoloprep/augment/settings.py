@@ -133,6 +133,13 @@ class Augment:
     def is_multi_scale(self) -> bool:
         return bool(self.multi_scale or self.multi_scale_px)
 
+    def for_channels(self, channels: int) -> Self:
+        """Only RGB has colours. Grey still has a value, and other bands keep theirs."""
+        if channels == 3:
+            return self
+        without_colour = replace(self, hsv_h=0, hsv_s=0, hue=0, saturation=1, bgr=0)
+        return without_colour if channels == 1 else replace(without_colour, hsv_v=0, exposure=1)
+
     def without_mosaic(self) -> Self:
         """As trainers finish: with one image in each sample."""
         return replace(self, mosaic=0, cut_mosaic=0, mixup=0, cutmix=0, copy_paste=0)

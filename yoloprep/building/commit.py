@@ -9,6 +9,7 @@ from yoloprep.building.classes_seen import class_findings
 from yoloprep.building.job import Job
 from yoloprep.building.rect import IndexedDataset
 from yoloprep.building.reuse.changes import compare_with_previous
+from yoloprep.building.small_boxes import small_box_findings
 from yoloprep.building.spill import discard_spills
 from yoloprep.building.tally import Tally, by_split
 from yoloprep.building.verdict import reason_to_fail
@@ -23,9 +24,13 @@ from yoloprep.settings import Settings
 
 def commit_manifest(dataset: IndexedDataset, job: Job) -> None:
     """Also leaves the run's outcome, for whoever started it."""
-    findings = class_findings(part.classes for part in dataset.parts)
-    dataset = dataset.with_findings(findings, [None] * len(findings), job)
     tallies = by_split((part.split, part.tally) for part in dataset.parts)
+    findings = class_findings(part.classes for part in dataset.parts)
+    if not job.settings.tile:
+        needed = sum((part.sizes_needed for part in dataset.parts), Counter[int]())
+        source = next(iter(dataset.parts[0].facts.origin.splits_from.values()), None) or [job.cache]
+        findings += small_box_findings(needed, sum(each.boxes for each in tallies.values()), source[0], job.settings)
+    dataset = dataset.with_findings(findings, [None] * len(findings), job)
     reason = reason_to_fail(tallies, dataset.findings, dataset.parts[0].facts, job.settings)
     manifest = _manifest(dataset, tallies, job)
     if job.mode == "check":
@@ -54,7 +59,7 @@ def _manifest(dataset: IndexedDataset, tallies: dict[str, Tally], job: Job) -> M
     has_valid_flip_idx = facts.keypoints and is_permutation(facts.flip_idx or [], facts.keypoints[0])
     return Manifest(
         settings=_stored_settings(job.settings, facts),
-        pixel_format=PixelFormat.for_bit_depth(job.settings.bit_depth),
+        pixel_format=PixelFormat.of(facts),
         names=facts.names or [],
         task=facts.task,
         flip_idx=facts.flip_idx if has_valid_flip_idx else None,
@@ -73,7 +78,9 @@ def _manifest(dataset: IndexedDataset, tallies: dict[str, Tally], job: Job) -> M
 
 
 def _stored_settings(settings: Settings, facts: DatasetFacts) -> StoredSettings:
-    stored = {name: getattr(settings, name) for name in ("img_size", "resize", "batch_size", "stride", "pixels")}
+    stored = {
+        name: getattr(settings, name) for name in ("img_size", "resize", "batch_size", "stride", "pixels", "tile")
+    }
     stored["kpt_shape"] = facts.keypoints
     stored["jpeg_quality"] = settings.jpeg_quality if settings.pixels == "jpeg" else None
     return msgspec.convert(stored, StoredSettings)
@@ -82,7 +89,7 @@ def _stored_settings(settings: Settings, facts: DatasetFacts) -> StoredSettings:
 def _split(name: str, tally: Tally, dataset: IndexedDataset) -> Split:
     parts = [part for part in dataset.parts if part.split == name]
     return Split(
-        images=tally.listed - tally.rejected,
+        images=tally.samples,
         boxes=tally.boxes,
         backgrounds=tally.backgrounds,
         rejected=tally.rejected,

@@ -1,5 +1,6 @@
 """Writing a finished part: its index and its findings."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -12,14 +13,16 @@ from yoloprep.building.fitting import Fitted, FittedLabels, fit_labels
 from yoloprep.building.instances import JudgedLabels
 from yoloprep.building.job import Job
 from yoloprep.building.ledger import findings_table
-from yoloprep.building.parts import Part, images_array
+from yoloprep.building.parts import IMAGE, TILE, Part, images_array
 from yoloprep.building.pixels import StoredShare
 from yoloprep.building.reuse.memo import write_memo
+from yoloprep.building.small_boxes import sizes_needed
 from yoloprep.building.spill import restore
 from yoloprep.building.tally import Tally
+from yoloprep.building.tiling import Tiles, are_left_out, cut_to_tiles
 from yoloprep.cache.manifest import MemoEntry, StoredFile
 from yoloprep.cache.shards import stored_as_named
-from yoloprep.cache.tables import CROWD, INDEX, SET_ASIDE, write_table
+from yoloprep.cache.tables import CROWD, INDEX, SET_ASIDE, are_later_tiles, write_table
 from yoloprep.errors import CacheError
 from yoloprep.findings import Finding
 from yoloprep.model.facts import DatasetFacts
@@ -32,7 +35,7 @@ _CROWD_COLUMNS = ("classes", "boxes_xyxy", "polygons", "polygon_parts", "masks",
 
 @dataclass(frozen=True)
 class IndexedPart:
-    """What the commit needs to know of a part: 64 bytes an image, and no labels."""
+    """What the commit needs to know of a part: 66 bytes an image, and no labels."""
 
     number: int
     split: str
@@ -42,6 +45,9 @@ class IndexedPart:
     classes: ClassesSeen
     hashes: Hashes
     groups: np.ndarray  # a digest of each image's, or 0
+    are_frames: np.ndarray
+    are_later_tiles: np.ndarray
+    sizes_needed: Counter[int]
     index_file: str
     set_aside_file: str | None
     findings_file: str
@@ -70,26 +76,34 @@ def write_index(part: Part, job: Job) -> IndexedPart:
     labels = JudgedLabels(part, job.settings)
     fitted = fit_labels(labels)
     rejected = labels.ledger.rejected
-    every_sample = _index_table(part, fitted)
-    index = every_sample.filter(~rejected)
+    columns = _sample_columns(part)
+    is_used = ~rejected
+    objects = fitted
+    if job.settings.tile:
+        columns, objects, is_used = _as_tiles(columns, fitted, labels, job)
+    every_sample = _index_table(columns, objects)
+    index = every_sample.filter(is_used)
     # The pixels of images with rejected labels stay: mending a label then writes none, and the report can show them.
-    set_aside = every_sample.select(SET_ASIDE.names).filter(rejected).drop_null()
+    set_aside = every_sample.select(SET_ASIDE.names).filter(~is_used).drop_null()
     findings = pa.concat_tables([findings_table(part.findings, [None] * len(part.findings)), labels.ledger.table()])
 
     index_file = write_table(job.output, f"index/{part.split}", index)
     set_aside_file = write_table(job.output, "index/set-aside", set_aside) if len(set_aside) else None
     findings_file = write_table(job.output, "index/findings", findings)
     memo, memo_file = write_memo(job.output, part)
-    shard_files, live_bytes = _shards_in_use(part)
+    shard_files, live_bytes = _shards_in_use(part, bool(job.settings.tile))
     return IndexedPart(
         number=part.number,
         split=part.split,
         facts=part.facts,
         dataset_findings=part.findings,
-        tally=Tally.of(labels, fitted.instances.counts),
+        tally=Tally.of(labels, objects.instances.counts[is_used]),
         classes=ClassesSeen.of(labels, fitted.instances.columns["classes"]),
         hashes=Hashes.of(index),
         groups=_digests(index["group"]),
+        are_frames=np.asarray(index["frame"].is_valid()),
+        are_later_tiles=are_later_tiles(index),
+        sizes_needed=sizes_needed(index, job.settings.img_size),
         index_file=index_file.name,
         set_aside_file=set_aside_file.name if set_aside_file else None,
         findings_file=findings_file.name,
@@ -102,19 +116,40 @@ def write_index(part: Part, job: Job) -> IndexedPart:
     )
 
 
-def _index_table(part: Part, fitted: FittedLabels) -> pa.Table:
-    by_object = fitted.instances.columns
+def _sample_columns(part: Part) -> dict[str, pa.Array]:
+    """All of the index but its objects."""
     columns = {
         "split": pa.repeat(part.split, len(part.samples)),
-        "path": part.paths(),
+        "path": pa.array(part.paths(), pa.string()),
         **{field.name: part.column(field.name) for field in KEY_FIELDS},
-        "label_path": part.paths("label_path"),
+        "label_path": pa.array(part.paths("label_path"), pa.string()),
         "image_id": part.column("labels.image_id"),
-        **{name: lists_of(values, fitted.instances.counts) for name, values in by_object.items()},
-        "crowds": _crowds_column(fitted.crowds),
     }
-    from_the_image = {name: part.column(f"image.{name}") for name in INDEX.names if name not in columns}
-    return pa.table(columns | from_the_image, INDEX)
+    return columns | {name: part.column(f"image.{name}") for name in INDEX.names if name in IMAGE.names}
+
+
+def _as_tiles(
+    columns: dict[str, pa.Array], fitted: FittedLabels, labels: JudgedLabels, job: Job
+) -> tuple[dict[str, pa.Array], FittedLabels, np.ndarray]:
+    """The columns and the labels by tile, and which tiles are used."""
+    tiles = Tiles.of(labels.part)
+    columns = {
+        name: tiles.records.field(name) if name in TILE.names else values.take(tiles.parents)
+        for name, values in columns.items()
+    }
+    objects = FittedLabels(*(cut_to_tiles(each, tiles) for each in fitted))
+    is_rejected = labels.ledger.rejected[tiles.parents]
+    left_out = are_left_out(labels.part, tiles, objects.instances.counts, job.settings) & ~is_rejected
+    rows, counts = np.unique(tiles.parents[left_out], return_counts=True)
+    totals = np.bincount(tiles.parents)[rows]
+    texts = [f"{count} of {total} tiles" for count, total in zip(counts, totals, strict=True)]
+    labels.ledger.add("tiles-left-out", rows, texts)
+    return columns | {"crop": tiles.crops()}, objects, ~(is_rejected | left_out)
+
+
+def _index_table(columns: dict[str, pa.Array], fitted: FittedLabels) -> pa.Table:
+    by_object = {name: lists_of(values, fitted.instances.counts) for name, values in fitted.instances.columns.items()}
+    return pa.table(columns | by_object | {"crowds": _crowds_column(fitted.crowds)}, INDEX)
 
 
 def _crowds_column(crowds: Fitted) -> pa.Array:
@@ -132,9 +167,10 @@ def _thumbnail_files(part: Part) -> dict[str, StoredFile]:
     return {each["thumbnails"]: stored_as_named(each["thumbnails"], each["thumbnails_bytes"]) for each in tables}
 
 
-def _shards_in_use(part: Part) -> tuple[dict[str, StoredFile], dict[str, int]]:
+def _shards_in_use(part: Part, is_tiled: bool) -> tuple[dict[str, StoredFile], dict[str, int]]:
     """Each shard's file, and how many of its bytes this part uses."""
-    places = pa.table({name: part.column(f"image.{name}") for name in ("shard", "shard_bytes", "length")}).drop_null()
+    records = part.column("image.tiles").flatten() if is_tiled else part.column("image")
+    places = pa.table(records.flatten(), records.type.names).select(["shard", "shard_bytes", "length"]).drop_null()
     totals = places.group_by(["shard", "shard_bytes"], use_threads=False).aggregate([("length", "sum")]).to_pylist()
     stored = {each["shard"]: stored_as_named(each["shard"], each["shard_bytes"]) for each in totals}
     return stored, {each["shard"]: each["length_sum"] for each in totals}

@@ -1,14 +1,16 @@
-"""From a source to parts of references. No image or label is opened here."""
+"""From a source to parts of references. No label is opened here, and only a few deep images."""
 
 import os
 from collections.abc import Iterator
 
 import pyarrow as pa
 
+from yoloprep.building.deep_values import value_range_of
 from yoloprep.building.job import Job
 from yoloprep.building.parts import SAMPLES, ImageRecord, Part, images_array
 from yoloprep.findings import Finding
 from yoloprep.model.labels import Labels, finding_rows, labels_array, refused
+from yoloprep.model.pixel_format import PixelFormat
 from yoloprep.model.samples import KEY_FIELDS
 from yoloprep.sources.dataset import Reference
 from yoloprep.sources.groups import group_of
@@ -23,6 +25,8 @@ PART_ROWS = 4096
 def list_samples(job: Job) -> Iterator[Part]:
     tree = FileTree()
     dataset = open_dataset(tree, job.sources, job.settings)
+    PixelFormat.of(dataset.facts).applied_to(job.settings)  # refuses what the source's channels do not allow
+    dataset.state(value_range=value_range_of(dataset, job.settings))
     job.monitor.expect("labels", sum(map(len, dataset.splits.values())))
     number = 0
     for split, references in dataset.splits.items():
@@ -39,12 +43,16 @@ def _samples_table(tree: FileTree, references: list[Reference]) -> pa.Table:
     """Stamps are taken before the files are read: a file that changes in between then looks changed next time."""
     stats = [tree.stat(each.image) for each in references]
     columns = {
-        "path": [os.fsencode(each.image) for each in references],
+        "path": [os.fsencode(each.path) for each in references],
         **{field.name: [getattr(each, field.name) for each in references] for field in KEY_FIELDS},
-        "group": [each.group or group_of(path_text(each.image)) for each in references],
+        "group": [path_text(each.group) if each.group else group_of(path_text(each.image)) for each in references],
         "source": [each.source for each in references],
         "file_bytes": [stat and stat.size for stat in stats],
-        "stamp": [stat and stat.stamp for stat in stats],
+        "in_clip": [each.in_clip for each in references],
+        "stamp": [
+            each.in_clip.identity if each.in_clip else stat and stat.stamp
+            for each, stat in zip(references, stats, strict=True)
+        ],
         "label_path": [each.label and os.fsencode(each.label) for each in references],
         "label_stamp": [_label_stamp(tree, each) for each in references],
         "label_format": [each.label_format for each in references],

@@ -12,12 +12,27 @@ from yoloprep.findings import Finding
 from yoloprep.model.facts import DatasetFacts
 from yoloprep.model.labels import FINDING, LABELS
 from yoloprep.model.samples import KEY_FIELDS
+from yoloprep.storage.files import checksum
 
 Item = TypeVar("Item")
 
 
+class TileRecord(msgspec.Struct, array_like=True):
+    left: int
+    top: int
+    original_height: int
+    original_width: int
+    height: int
+    width: int
+    length: int
+    mean_rgb: list[int] | None = None
+    shard: str | None = None
+    shard_bytes: int | None = None
+    offset: int | None = None
+
+
 class ImageRecord(msgspec.Struct, array_like=True):
-    """What verifying an image gave. A rejected image has no size and no shard."""
+    """What verifying an image gave. A rejected image has no size and no shard. A tiled one has its first tile's."""
 
     findings: list[Any]  # as rows of model.labels.FINDING
     fingerprint: str | None = None  # of the file's bytes
@@ -37,9 +52,23 @@ class ImageRecord(msgspec.Struct, array_like=True):
     length: int | None = None
     thumbnails: str | None = None  # the table that has its thumbnail
     thumbnails_bytes: int | None = None
+    tiles: list[TileRecord] | None = None
 
 
-# The same, as Arrow holds it.
+# The same, as Arrow holds them.
+TILE = pa.struct(
+    [
+        *((name, pa.int32()) for name in ("left", "top", "original_height", "original_width", "height", "width")),
+        ("length", pa.int64()),
+        ("mean_rgb", pa.list_(pa.uint8())),
+        ("shard", pa.string()),
+        ("shard_bytes", pa.int64()),
+        ("offset", pa.int64()),
+    ]
+)
+IN_CLIP = pa.struct(
+    [("identity", pa.uint64()), ("time", pa.int64()), *((name, pa.int32()) for name in ("run", "height", "width"))]
+)
 IMAGE = pa.struct(
     [
         ("findings", pa.list_(FINDING)),
@@ -57,6 +86,7 @@ IMAGE = pa.struct(
         ("length", pa.int64()),
         ("thumbnails", pa.string()),
         ("thumbnails_bytes", pa.int64()),
+        ("tiles", pa.list_(TILE)),
     ]
 )
 
@@ -66,6 +96,7 @@ SAMPLES = pa.schema(
         ("path", pa.binary()),
         *KEY_FIELDS,
         ("source", pa.int32()),  # its number among DatasetFacts.sources
+        ("in_clip", IN_CLIP),  # for a frame of a video
         ("file_bytes", pa.int64()),
         ("stamp", pa.uint64()),
         ("label_path", pa.binary()),
@@ -81,7 +112,16 @@ SAMPLES = pa.schema(
 
 
 def images_array(records: Iterable[ImageRecord]) -> pa.StructArray:
-    return pa.array([msgspec.structs.astuple(record) for record in records], IMAGE)
+    as_tuple = msgspec.structs.astuple
+    rows = [
+        (*as_tuple(each)[:-1], list(map(as_tuple, each.tiles))) if each.tiles else as_tuple(each) for each in records
+    ]
+    return pa.array(rows, IMAGE)
+
+
+def frame_fingerprint(clip_identity: int, frame: int) -> str:
+    """It stands for a checksum of the frame's bytes, which lie all over its video."""
+    return checksum(b"%d %d" % (clip_identity, frame))
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,14 @@
 
 import itertools
 import math
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import xxhash
 
 from yoloprep.building.facts import settle_facts
 from yoloprep.building.instances import JudgedLabels
@@ -22,8 +24,10 @@ from yoloprep.cache.shards import SHARD_BYTES
 from yoloprep.errors import DataError
 from yoloprep.findings import Finding
 from yoloprep.model.facts import DatasetFacts
+from yoloprep.sources.dataset import InClip
 
 SHARD_IMAGES = 4096
+FIRST_RUN = 2**32  # the keys of runs of frames lie past those of shards
 MAX_NEW_SHARDS = 16384  # a loader maps every shard, and Linux allows a process 65,530 mappings
 
 
@@ -56,6 +60,8 @@ class PendingImage(NamedTuple):
     row: int
     path: bytes
     file_bytes: int
+    frame: int | None = None
+    in_clip: InClip | None = None
 
 
 class ShardShare(NamedTuple):
@@ -78,7 +84,7 @@ def stats_of(part: Part, job: Job) -> PartStats:
         samples_file=samples_file,
         facts=part.facts,
         findings=part.findings,
-        tally=Tally.of(labels, box_counts),
+        tally=Tally.of(labels, box_counts[~labels.ledger.rejected]),
         labels=LabelStats.of(labels),
         pending_images=len(pending),
         pending_bytes=estimate_raw_bytes(part, pending, job.settings),
@@ -127,16 +133,29 @@ def _shard_count(parts: list[PartStats], job: Job) -> int:
 
 
 def shares_by_shard(assignment: ShardAssignment, job: Job) -> list[tuple[int, ShardShare]]:
-    """Each shard gets an even sample of the split, however the source is sorted, and as many bytes to decode."""
+    """Each shard gets an even sample of the split, however the source is sorted, and as many bytes to decode.
+
+    A run of frames stays together, since it can only be decoded in order.
+    """
     if not assignment.has_work:
         return [(assignment.first_shard, ShardShare(assignment.part, []))]
     part = restore(assignment.part, job)
     paths = part.column("path").to_pylist()
     sizes = part.numbers("file_bytes")
-    rows = np.random.default_rng(part.number).permutation(part.pending("image"))
+    is_frame = ~part.is_pending("in_clip")
+    pending = part.pending("image")
+    rows = np.random.default_rng(part.number).permutation(pending[~is_frame[pending]])
     rows = rows[np.argsort(sizes[rows], kind="stable")]
     by_shard = defaultdict(list)
     for turn, row in enumerate(rows.tolist(), assignment.first_turn):
         shard = assignment.first_shard + turn % assignment.shard_count
         by_shard[shard].append(PendingImage(row, paths[row], int(sizes[row])))
+    rows = pending[is_frame[pending]]
+    frames = zip(
+        rows.tolist(), *(part.column(name).take(rows).to_pylist() for name in ("frame", "in_clip")), strict=True
+    )
+    for row, frame, fields in frames:
+        in_clip = InClip(**fields)
+        run = repr([part.split, os.path.dirname(paths[row]), in_clip.run]).encode()
+        by_shard[FIRST_RUN + xxhash.xxh32_intdigest(run)].append(PendingImage(row, paths[row], 0, frame, in_clip))
     return [(shard, ShardShare(assignment.part, images)) for shard, images in by_shard.items()]

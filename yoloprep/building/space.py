@@ -1,5 +1,6 @@
 """How much room the new images will need, and whether the disk has it."""
 
+import math
 import os
 import shutil
 
@@ -9,12 +10,13 @@ from yoloprep.building.image_files import start_of
 from yoloprep.building.job import Job
 from yoloprep.building.parts import Part
 from yoloprep.errors import DiskFull
-from yoloprep.geometry.sizes import resized_hw
+from yoloprep.geometry.tiles import tiles_of
 from yoloprep.model.pixel_format import PixelFormat
 from yoloprep.settings import Settings
 from yoloprep.storage import files
 from yoloprep.support.text import byte_size, counted
 from yoloprep.verify.decoders import size_in_header
+from yoloprep.verify.images import stored_hw
 
 HEADERS_PER_PART = 16
 JPEG_COMPRESSION = 5  # cautious, for photos
@@ -24,14 +26,24 @@ def estimate_raw_bytes(part: Part, rows: np.ndarray, settings: Settings) -> int:
     """From the headers of a few of these images."""
     if not len(rows):
         return 0
-    img_size = settings.img_size
-    if settings.stretches():
-        return len(rows) * int(PixelFormat().bytes_of(img_size, img_size))
     sampled = np.random.default_rng(0).permutation(rows)[:HEADERS_PER_PART]
-    paths = map(os.fsdecode, part.column("path").take(sampled).to_pylist())
-    sizes = [size for size in map(size_in_header, files.overlapped(start_of, paths)) if size] or [(1, 1)]
-    total = sum(PixelFormat().bytes_of(*resized_hw(size, img_size).tolist()) for size in sizes)
-    return int(len(rows) * total // len(sizes))
+    clips = part.column("in_clip").take(sampled).to_pylist()
+    paths = part.column("path").take(sampled).to_pylist()
+    starts = files.overlapped(
+        start_of, [os.fsdecode(path) for path, clip in zip(paths, clips, strict=True) if not clip]
+    )
+    sizes = [*filter(None, map(size_in_header, starts)), *((clip["height"], clip["width"]) for clip in clips if clip)]
+    pixels = [_stored_pixels(size, settings) for size in sizes or [(1, 1)]]
+    return len(rows) * PixelFormat.of(part.facts).channels * sum(pixels) // len(pixels)
+
+
+def _stored_pixels(size: tuple[int, int], settings: Settings) -> int:
+    count = 1
+    if settings.tile and min(size) and settings.allows_pixels(math.prod(size)):
+        tiles = tiles_of(*size, settings.tile, settings.overlap_px())
+        count = len(tiles)
+        size = tiles[0].height, tiles[0].width
+    return count * math.prod(stored_hw((max(size[0], 1), max(size[1], 1)), settings.img_size, settings.stretches()))
 
 
 def require_space(job: Job, images: int, raw_bytes: int) -> None:

@@ -17,6 +17,7 @@ class Tally:
 
     listed: int = 0
     rejected: int = 0
+    samples: int = 0  # that are kept: a file may give many tiles
     boxes: int = 0
     backgrounds: int = 0
     findings: Counter[str] = field(default_factory=Counter)
@@ -25,15 +26,16 @@ class Tally:
 
     @classmethod
     def of(cls, labels: JudgedLabels, box_counts: np.ndarray) -> Self:
-        """`box_counts` is by sample."""
+        """`box_counts` is by sample that is kept."""
         rejected = labels.ledger.rejected
         findings, examples = labels.ledger.summary()
         numbers = np.asarray(labels.instances.field("class_id").drop_null())
         return cls(
             listed=len(rejected),
             rejected=int(rejected.sum()),
-            boxes=int(box_counts[~rejected].sum()),
-            backgrounds=int((box_counts[~rejected] == 0).sum()),
+            samples=len(box_counts),
+            boxes=int(box_counts.sum()),
+            backgrounds=int((box_counts == 0).sum()),
             findings=findings,
             examples=examples,
             stated_numbers={int(numbers.min()), int(numbers.max())} if len(numbers) else set(),
@@ -42,6 +44,7 @@ class Tally:
     def add(self, later: "Tally") -> None:
         self.listed += later.listed
         self.rejected += later.rejected
+        self.samples += later.samples
         self.boxes += later.boxes
         self.backgrounds += later.backgrounds
         self.findings += later.findings

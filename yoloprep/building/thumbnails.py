@@ -32,6 +32,7 @@ class StoredThumbnails:
     cache: str
     memo_paths: list[str]
     files: dict[str, StoredFile]
+    pixel_format: PixelFormat
 
     def of(self, images: np.ndarray, rows: pa.Table) -> Iterator[tuple[int, np.ndarray]]:
         """Each image's number and thumbnail, in any order. They are different files, and their rows have COLUMNS.
@@ -46,7 +47,7 @@ class StoredThumbnails:
         for at in unread.values():
             (row,) = rows.slice(at, 1).to_pylist()
             shard = Shard(self.cache, row["shard"], self.files[row["shard"]])
-            pixels = np.empty(PixelFormat().shape_of(row["height"], row["width"]), np.uint8)
+            pixels = np.empty(self.pixel_format.shape_of(row["height"], row["width"]), np.uint8)
             yield images[at], thumbnails_of([shrunk(read_image(shard, row["offset"], row["length"], pixels))])[0]
 
     def _paths_for(self, fingerprints: pa.ChunkedArray) -> list[str]:

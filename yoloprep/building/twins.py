@@ -11,6 +11,7 @@ from yoloprep.building.job import Job
 from yoloprep.building.rect import IndexedDataset
 from yoloprep.cache.tables import decode_table
 from yoloprep.findings import Finding
+from yoloprep.model.pixel_format import PixelFormat
 from yoloprep.storage import files
 from yoloprep.support.components import first_equal
 from yoloprep.verify.duplicates import NO_TWIN, Hashes, ThumbnailReader, Twins
@@ -27,9 +28,13 @@ def find_duplicates(dataset: IndexedDataset, job: Job) -> IndexedDataset:
         return pa.concat_tables(decode_table(data, ["path", *thumbnails.COLUMNS]) for data in contents)
 
     memo_paths = [f"{job.output}/{part.memo.file}" for part in parts]
-    stored = thumbnails.StoredThumbnails(job.cache, memo_paths, dataset.part_files)
+    stored = thumbnails.StoredThumbnails(job.cache, memo_paths, dataset.part_files, PixelFormat.of(parts[0].facts))
     splits = np.repeat([part.split for part in parts], [len(part.groups) for part in parts])
     same_file, repeats, leaked_from = _twins_of(parts, splits, lambda images: stored.of(images, index().take(images)))
+    # Tiles have their file's hashes, so the first speaks for all. A video's frames are meant to be alike.
+    repeats[np.concatenate([part.are_frames for part in parts]) & _share_a_group(parts, repeats)] = NO_TWIN
+    are_later_tiles = np.concatenate([part.are_later_tiles for part in parts])
+    repeats[are_later_tiles] = leaked_from[are_later_tiles] = NO_TWIN
     if (repeats == NO_TWIN).all() and (leaked_from == NO_TWIN).all():
         return dataset
 
@@ -40,6 +45,11 @@ def find_duplicates(dataset: IndexedDataset, job: Job) -> IndexedDataset:
         *_findings(repeat_codes, repeats, paths, splits),
     ]
     return dataset.with_findings(findings, [finding.file for finding in findings], job)
+
+
+def _share_a_group(parts: list[IndexedPart], twins: np.ndarray) -> np.ndarray:
+    groups = np.concatenate([part.groups for part in parts])
+    return np.asarray(groups == groups[twins])
 
 
 def _twins_of(parts: list[IndexedPart], splits: np.ndarray, read: ThumbnailReader) -> tuple[np.ndarray, ...]:

@@ -4,6 +4,7 @@ from yoloprep.building.tally import Tally
 from yoloprep.findings import CAUSES, Finding, describe, rejects
 from yoloprep.formats.advice import advice_for
 from yoloprep.model.facts import DatasetFacts
+from yoloprep.model.image_names import is_video, video_of
 from yoloprep.settings import Settings
 from yoloprep.support.text import counted
 
@@ -47,6 +48,12 @@ def _why_no_labels(tally: Tally, dataset_findings: list[Finding], facts: Dataset
     if tally.rejected and tally.rejected >= tally.findings["label-missing"]:
         return _commonest_cause(tally, facts)
     if "label-missing" in tally.examples:
+        video = video_of(str(tally.examples["label-missing"].file))
+        if is_video(video):
+            return (
+                f"None was found for {video}. Put its gt/gt.txt, CVAT XML or YOLO text beside it. "
+                "To run a model over it, give it as --test."
+            )
         unread = [finding for finding in dataset_findings if finding.code in ("labels-unread", "labels-passed-over")]
         if unread:
             return f"There is {_explain(unread[0], facts)}"

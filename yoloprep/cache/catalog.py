@@ -14,6 +14,7 @@ from yoloprep.model.instances import Instances
 COLUMNS = [
     *("path", "fingerprint", "original_height", "original_width", "mean_rgb"),
     *PLACE,
+    "crop",
     *("classes", "boxes_xyxy", "polygons", "polygon_parts"),
 ]
 _FINGERPRINT_CHARACTERS = 32
@@ -39,7 +40,14 @@ class Catalog:
         self.paths = Paths(index["path"])
         self.original_hw = np.column_stack([index["original_height"], index["original_width"]])
         self.stored_hw = np.column_stack([index["height"], index["width"]])
-        self.mean_rgb = np.array(index["mean_rgb"].combine_chunks().flatten()).reshape(-1, 3)
+        self.mean_rgb = np.array(index["mean_rgb"].combine_chunks().flatten()).reshape(
+            len(index), -1 if len(index) else 3
+        )
+        crops = index["crop"].combine_chunks()
+        # For tiles: the left and top in the file, and its width and height. Zeros for a whole image.
+        self.crops: np.ndarray | None = None
+        if crops.null_count < len(crops):
+            self.crops = np.array(crops.fill_null([0] * 4).flatten()).reshape(-1, 4)
         self.offsets = np.array(index["offset"])
         self.lengths = np.array(index["length"])
         shards = index["shard"].combine_chunks().dictionary_encode()

@@ -12,7 +12,7 @@ from yoloprep.errors import CacheError
 from yoloprep.findings import CAUSES, Finding
 from yoloprep.model.facts import DatasetFacts, Origin, SourceId, Task
 from yoloprep.model.pixel_format import PixelFormat
-from yoloprep.settings import MAX_IMG_SIZE, MAX_KEYPOINTS, MIN_IMG_SIZE, SPLITS
+from yoloprep.settings import MAX_CHANNELS, MAX_IMG_SIZE, MAX_KEYPOINTS, MIN_IMG_SIZE, SPLITS
 from yoloprep.storage import files
 from yoloprep.storage.entries import TooLarge
 from yoloprep.support.text import excerpt
@@ -45,6 +45,7 @@ class StoredSettings(Struct, frozen=True, omit_defaults=True):
     pixels: Literal["npy", "jpeg"]
     kpt_shape: tuple[Annotated[int, Meta(ge=1, le=MAX_KEYPOINTS)], Literal[2, 3]] | None
     jpeg_quality: int | None = None
+    tile: int | None = None
 
 
 class Split(Struct, frozen=True):
@@ -99,8 +100,15 @@ class Manifest(Struct, frozen=True, kw_only=True):
 
     @property
     def facts(self) -> DatasetFacts:
-        kpt_shape = self.settings.kpt_shape
-        return DatasetFacts(self.names, self.task, kpt_shape, self.flip_idx, self.category_ids, self.keypoint_names)
+        return DatasetFacts(
+            names=self.names,
+            task=self.task,
+            kpt_shape=self.settings.kpt_shape,
+            flip_idx=self.flip_idx,
+            category_ids=self.category_ids,
+            keypoint_names=self.keypoint_names,
+            channels=self.pixel_format.channels,
+        )
 
     def remedy(self, code: str) -> str:
         return self.advice.get(code, CAUSES[code].remedy)
@@ -151,7 +159,7 @@ def read_manifest(cache: str, name: str = MANIFEST) -> Manifest:
         ) from None
     except (*files.LASTING_ERRORS, TooLarge, ValueError, LookupError, TypeError, RecursionError) as error:
         raise UnreadableManifest(f"{path} cannot be read ({error}). Build the cache again.") from None
-    if manifest.pixel_format.channels != PixelFormat.channels:
+    if not 1 <= manifest.pixel_format.channels <= MAX_CHANNELS:
         raise _too_new(cache, f"images of {manifest.pixel_format.channels} channels")
     return manifest
 

@@ -18,7 +18,7 @@ from yoloprep.cache.shards import HEADER_BYTES, Shard, read_image
 from yoloprep.model.pixel_format import PixelFormat
 from yoloprep.support.per_process import PerProcess
 
-LEAD_BYTES = 8  # the renderer reads a few bytes before an image; in a mapped shard, the header is there
+LEAD_BYTES = HEADER_BYTES  # the renderer reads some bytes before an image; in a mapped shard, the header is there
 
 
 class PixelRefs(NamedTuple):

@@ -29,6 +29,8 @@ def open_versions(caches: Caches) -> list[HeldVersion]:
     versions = [HeldVersion(files.absolute(path)) for path in paths]
     if not versions:
         raise UsageError("Give at least one cache.")
+    if len({version.manifest.pixel_format.channels for version in versions}) > 1:
+        raise UsageError("The caches' images differ in their channels. Build them with the same --channels.")
     return versions
 
 

@@ -68,11 +68,15 @@ class ShardWriter:
         self._hash.update(data)
         self._hashed_bytes += len(data)
 
+    def close(self) -> None:
+        """A shard that was not finished is discarded."""
+        self._file.close()
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._file.close()
+        self.close()
 
 
 def _parquet(jpegs: list[bytes], fingerprints: list[str]) -> bytes:

@@ -60,13 +60,17 @@ def read_stored(path: str, offset: int, length: int) -> bytes:
     return files.read_range(path, header_bytes(path) + offset, length)
 
 
+def jpeg_colours(pixels: np.ndarray) -> str:
+    return "GRAY" if pixels.shape[2] == 1 else "RGB"
+
+
 def read_image(shard: Shard, offset: int, length: int, out: np.ndarray, read: Reader | None = None) -> np.ndarray:
     """An image's pixels, in `out`, which has its shape. `read` gets the bytes, if not straight from the shard."""
     try:
         stored = read(shard, offset, length) if read else read_stored(shard.path, offset, length)
         if is_raw(shard.name):
             out[:] = np.frombuffer(stored, np.uint8).reshape(out.shape)
-        elif simplejpeg.decode_jpeg(stored, buffer=out, strict=False).shape != out.shape:
+        elif simplejpeg.decode_jpeg(stored, jpeg_colours(out), buffer=out, strict=False).shape != out.shape:
             raise ValueError("an image has the wrong size")
     except (ValueError, FileNotFoundError) as error:
         raise damaged(shard.cache, shard.name, f"{error}. Run yoloprep verify") from None

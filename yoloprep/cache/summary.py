@@ -24,8 +24,8 @@ def info(cache: str | os.PathLike[str], details: bool = False) -> dict[str, Any]
     Returns:
         `names`; `task`; `splits`, each with its counts of `images`, `boxes`, `backgrounds` and `rejected`; `findings`,
         counts by code; `examples`, the first finding of each code; `advice`, what to do about each; `origin`, what
-        was read; `settings`; `recipe`, the sources and the options that it was built with;
-        and `bytes`. With `details`, also `details`.
+        was read; `settings`; `pixel_format`, with the `channels` and the `value_range` of deep images;
+        `recipe`, the sources and the options that it was built with; and `bytes`. With `details`, also `details`.
 
     Example:
         >>> yoloprep.info("cache")["splits"]["train"]["images"]
@@ -42,6 +42,7 @@ def info(cache: str | os.PathLike[str], details: bool = False) -> dict[str, Any]
         "advice": {code: manifest.remedy(code) for code in manifest.findings},
         "origin": msgspec.to_builtins(manifest.origin),
         "settings": msgspec.json.decode(msgspec.json.encode(manifest.settings)),
+        "pixel_format": msgspec.json.decode(msgspec.json.encode(manifest.pixel_format)),
         "recipe": msgspec.to_builtins(manifest.recipe),
         "bytes": manifest.total_bytes,
     }

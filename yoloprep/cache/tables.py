@@ -2,7 +2,9 @@
 
 import os
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from yoloprep.cache.manifest import NamedFile, StoredFile
@@ -76,6 +78,15 @@ FINDINGS = pa.schema(
 )
 
 _REPETITIVE_COLUMNS = ["split", "shard", "code", "severity", "file", "image"]
+
+
+def are_later_tiles(index: pa.Table) -> np.ndarray:
+    """Which rows are tiles of the same file as the row before them."""
+    later = np.zeros(len(index), bool)
+    if len(index) > 1 and index["crop"].null_count < len(index):
+        are_equal = [np.asarray(pc.equal(index[name][1:], index[name][:-1])) for name in ("split", "path")]
+        later[1:] = are_equal[0] & are_equal[1]
+    return later
 
 
 def encode_table(table: pa.Table, compression: str = "zstd") -> memoryview:

@@ -64,7 +64,7 @@ def add_settings(parser: argparse.ArgumentParser, without: Collection[str] = (),
         if show_defaults and setting.default:
             keywords["help"] += f" (default: {setting.default})"
         if setting.name == "label_format":
-            keywords["choices"] = [*sorted(formats.NAMES), *formats.ALIASES]
+            keywords["choices"] = [*sorted(formats.NAMES + formats.VIDEO_NAMES), *formats.ALIASES]
         if keywords.get("action") in _ACTIONS:
             keywords["action"] = _ACTIONS[keywords["action"]]
         groups[keywords.pop("group")].add_argument(option_name(setting.name), **keywords)

@@ -7,6 +7,8 @@ from yoloprep.cache.summary import COUNTS
 from yoloprep.cli.options import option_name
 from yoloprep.findings import CAUSES, Finding, describe
 from yoloprep.model.facts import are_stand_ins
+from yoloprep.model.pixel_format import RGB
+from yoloprep.settings import value_range_text
 from yoloprep.support.text import counted, excerpt, printable
 
 HEADINGS = {"error": "Rejected", "warning": "Repaired, or worth a look", "note": "Notes"}
@@ -69,6 +71,13 @@ def _count_lines(info: dict[str, Any]) -> Iterator[str]:
     for name, split in info["splits"].items():
         yield f"{name:<6}" + "".join(f"{split[count]:>13,}" for count in COUNTS)
     yield f"{counted(len(info['names']), 'class', 'classes')}: {excerpt(', '.join(info['names']), 100)}"
+    channels, value_range = info["pixel_format"]["channels"], info["pixel_format"]["value_range"]
+    if channels != RGB:
+        yield counted(channels, "channel")
+    if value_range:
+        yield f"Deep values become 0 to 255 as with --value-range={value_range_text(value_range)}"
+    if info["settings"].get("tile"):
+        yield f"Each image above is a tile of up to {info['settings']['tile']} px; rejections count whole files."
 
 
 def _finding_lines(info: dict[str, Any], every_finding: bool) -> Iterator[str]:

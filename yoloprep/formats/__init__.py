@@ -24,6 +24,7 @@ NAMES = (
     "coco",
     "cvat",
 )
+VIDEO_NAMES = ("mot",)  # they label only videos, so a search for the labels of images passes them over
 ALIASES = {"rolabelimg": "voc", "anylabeling": "labelme", "tensorflow": "csv", "lvis": "coco"}
 
 
@@ -39,5 +40,5 @@ def every_format() -> list["Format"]:
 
 
 def require_format(name: str) -> None:
-    if name not in NAMES and name not in ALIASES:
-        raise UsageError(f"label_format must be one of {', '.join(sorted(NAMES))}, not {name!r}.")
+    if name not in (*NAMES, *VIDEO_NAMES, *ALIASES):
+        raise UsageError(f"label_format must be one of {', '.join(sorted(NAMES + VIDEO_NAMES))}, not {name!r}.")

@@ -15,7 +15,8 @@ from yoloprep.geometry.masks import Mask
 from yoloprep.model.facts import DatasetFacts, SourceId, Task
 from yoloprep.model.instances import Instance
 from yoloprep.model.labels import Labels
-from yoloprep.settings import MAX_KEYPOINTS
+from yoloprep.model.pixel_format import RGB
+from yoloprep.settings import MAX_CHANNELS, MAX_KEYPOINTS
 from yoloprep.support.text import excerpt
 
 MAX_BYTES = 8 * 2**30
@@ -43,6 +44,7 @@ class OwnFacts(msgspec.Struct, omit_defaults=True):
     task: Task | None = None
     kpt_shape: tuple[Annotated[int, msgspec.Meta(ge=1, le=MAX_KEYPOINTS)], Literal[2, 3]] | None = None
     flip_idx: list[Annotated[int, msgspec.Meta(ge=0, le=MAX_KEYPOINTS)]] | None = None
+    channels: Annotated[int, msgspec.Meta(ge=1, le=MAX_CHANNELS)] = RGB
 
 
 class _Document(msgspec.Struct):
@@ -141,6 +143,7 @@ def _facts(categories: list[_Category], own: OwnFacts, findings: list[Finding]) 
         task=own.task,
         kpt_shape=own.kpt_shape or kpt_shape,
         flip_idx=own.flip_idx,
+        channels=None if own.channels == RGB else own.channels,
         category_ids=ids,
         keypoint_names=list(keypoint_lists.pop()) if len(keypoint_lists) == 1 else None,
     )

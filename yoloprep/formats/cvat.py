@@ -2,7 +2,8 @@
 
 import math
 import re
-from typing import Any
+from collections import defaultdict
+from typing import Any, NamedTuple
 
 import numpy as np
 from lxml import etree
@@ -15,6 +16,7 @@ from yoloprep.model.facts import DatasetFacts
 from yoloprep.model.instances import Instance
 from yoloprep.model.labels import Labels
 
+NO_SHAPES = b"<image/>"
 _NOT_OBJECTS = ("tag", "polyline")
 
 
@@ -26,12 +28,48 @@ def list_images(text: str) -> Collection:
     collection = Collection([])
     for element in xml_elements(text, ("meta", "image", "track")):
         if element.tag == "track":
-            raise Malformed("it holds a video's tracks. Export it from CVAT as CVAT for images")
+            raise Malformed("it holds a video's tracks. Put it beside its video, and give that as the source")
         if element.tag == "meta":
             collection.facts = _facts(element)
         else:
             collection.images.append(ListedImage(element.attrib["name"], _share_of(element), element.get("subset")))
     return collection
+
+
+class VideoLabels(NamedTuple):
+    shares: dict[int, bytes]  # by frame, from 0
+    labelled: range | None  # the frames that the task showed, if it says
+    facts: DatasetFacts
+
+
+def list_frames(text: str) -> VideoLabels:
+    """Of a video's task, exported for video or for images. CVAT writes out every frame that it interpolates."""
+    shapes: dict[int, list[bytes]] = defaultdict(list)
+    found = VideoLabels({}, None, DatasetFacts())
+    size = ""
+    for element in xml_elements(text, ("meta", "image", "track")):
+        if element.tag == "meta":
+            if len(element.findall("project/tasks/task")) > 1:
+                raise Malformed("it holds a whole project. Export each video's task by itself")
+            found = VideoLabels({}, _frames_shown(element), _facts(element))
+            sides = ((side, number(element.findtext(f".//original_size/{side}"))) for side in ("width", "height"))
+            size = "".join(f' {side}="{value}"' for side, value in sides)
+        elif element.tag == "image":
+            found.shares[int(element.attrib["id"])] = _share_of(element)
+        else:
+            for shape in (each for each in element.iterfind("*[@frame]") if each.get("outside") != "1"):
+                shape.attrib.update({"label": element.get("label", ""), "track_id": element.get("id", "")})
+                shapes[int(shape.attrib["frame"])].append(_share_of(shape))
+    found.shares.update(
+        {frame: b"<image%s>%s</image>" % (size.encode(), b"".join(own)) for frame, own in shapes.items()}
+    )
+    return found
+
+
+def _frames_shown(meta: Any) -> range | None:
+    first, last = (meta.findtext(f".//{end}_frame") for end in ("start", "stop"))
+    step = re.search(r"step=([1-9]\d*)", meta.findtext(".//frame_filter") or "")
+    return range(int(first), int(last) + 1, int(step[1]) if step else 1) if first and last else None
 
 
 def _facts(meta: Any) -> DatasetFacts:
@@ -63,7 +101,7 @@ def read_cvat(share: str) -> Labels:
 def _draw(drawing: Drawing, shape: Any, width: float, height: float) -> None:
     name = shape.get("label", "").strip()
     group = shape.get("group_id") if shape.get("group_id") != "0" else None
-    about = {"class_name": name}
+    about = {"class_name": name} | ({"source_id": shape.get("track_id")} if shape.get("track_id") else {})
     degrees = number(shape.get("rotation", "0"))
     match shape.tag:
         case "box":

@@ -13,6 +13,9 @@ STEPS = np.array(
 def upright_pixels(pixels: np.ndarray, orientation: int, memory: np.ndarray | None = None) -> np.ndarray:
     """A turned copy is made in `memory`, if that is given."""
     swap, mirror_x, mirror_y = STEPS[orientation].tolist()
+    if pixels.ndim == 3 and pixels.shape[2] != 3:  # OpenCV knows only a few sizes of pixel, and drops a lone channel
+        pixels = pixels.swapaxes(0, 1) if swap else pixels
+        return np.ascontiguousarray(pixels[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1])
     if swap:
         if memory is not None:
             memory = memory.reshape(pixels.shape[1], pixels.shape[0], -1)

@@ -22,6 +22,35 @@ def clipped(points_xy: np.ndarray, box_xyxy: Sequence[float]) -> np.ndarray:
     return points_xy
 
 
+@np.errstate(all="ignore")
+def visible_points(points_xy: np.ndarray, box_xyxy: Sequence[float]) -> np.ndarray:
+    """The corners of the polygon's part within the box: the ends of its edges there, and the box's that it covers.
+
+    An edge that is also walked backwards is a bridge of no width, and does not count.
+    """
+    import cv2
+
+    outline = points_xy.astype(np.float32)
+    covered = [corner for corner in box_corners(box_xyxy) if cv2.pointPolygonTest(outline, corner, False) > 0]
+    following = np.roll(points_xy, -1, axis=0)
+    edges = list(map(tuple, np.hstack([points_xy, following]).tolist()))
+    backwards = {edge[2:] + edge[:2] for edge in edges}
+    is_real = np.array([edge not in backwards for edge in edges])
+
+    starts = points_xy[is_real]
+    steps = following[is_real] - starts
+    at_sides = (np.reshape(box_xyxy, (2, 1, 2)) - starts) / np.where(steps == 0, 1e-30, steps)
+    enter = np.maximum(at_sides.min(axis=0).max(axis=1), 0)
+    leave = np.minimum(at_sides.max(axis=0).min(axis=1), 1)
+    ends = [(starts + along[:, None] * steps)[enter < leave] for along in (enter, leave)]
+    return np.vstack([*ends, *covered])
+
+
+def area_of(points_xy: np.ndarray) -> float:
+    x, y = (points_xy - points_xy[0]).T
+    return float(abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2)
+
+
 def _with_crossings(points_xy: np.ndarray, axis: int, line: float) -> np.ndarray:
     following = np.roll(points_xy, -1, axis=0)
     before = points_xy[:, axis] - line

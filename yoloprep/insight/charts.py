@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from yoloprep.model.pixel_format import as_rgb
+
 THUMBNAIL_PX = 220
 HEAT_CELLS = 40
 HEAT_COLOURS = np.array([(244, 246, 250), (166, 200, 240), (52, 120, 210), (16, 42, 100)])
@@ -35,7 +37,7 @@ def heat_map(x: np.ndarray, y: np.ndarray) -> str:
 
 
 def thumbnail(pixels: np.ndarray) -> str:
-    image = Image.fromarray(pixels)
+    image = Image.fromarray(as_rgb(pixels))
     image.thumbnail((THUMBNAIL_PX, THUMBNAIL_PX))
     return _data_url(image, "jpeg")
 

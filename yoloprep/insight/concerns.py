@@ -41,7 +41,7 @@ def concerns(
         found.append(Concern("warning", "splits", "There is no val split.", "yoloprep split makes one."))
     if tiny_boxes:
         text = f"{counted(tiny_boxes, 'box', 'boxes')} with a side under {TINY_BOX_PX} px at {img_size} px."
-        found.append(Concern("warning", "boxes", text, "Train at a larger size, or tile the images."))
+        found.append(Concern("warning", "boxes", text, "Train at a larger size, or build with --tile."))
     return found
 
 

@@ -13,7 +13,7 @@ import torch
 from yoloprep.cache.reading import read_index
 from yoloprep.cache.selection import class_numbers, joined_names
 from yoloprep.errors import UsageError
-from yoloprep.geometry.letterbox import MovedShapes, Shapes
+from yoloprep.geometry.letterbox import MovedShapes, Shapes, TileShapes
 from yoloprep.geometry.masks import Mask
 from yoloprep.insight.coco_ids import category_ids, image_ids
 from yoloprep.insight.output.coco import annotations_of
@@ -40,8 +40,8 @@ def source_ids(dataset: ShardDataset) -> SourceIds:
         versions = dataset.versions
         columns = ["path", "image_id"]
         index = pa.concat_tables(read_index(each.cache, each.manifest, dataset.split, columns) for each in versions)
-        paths = index["path"].to_pylist()
-        images = dict(zip(paths, image_ids(paths, index["image_id"].to_pylist()), strict=True))
+        by_path = dict(zip(index["path"].to_pylist(), index["image_id"].to_pylist(), strict=True))  # tiles share one
+        images = dict(zip(by_path, image_ids(list(by_path), list(by_path.values())), strict=True))
         stated = {name: id for each in reversed(versions) for name, id in each.manifest.category_ids.items()}
         _KNOWN_IDS[dataset] = SourceIds(images, category_ids(dataset.names, stated), bool(stated))
     return _KNOWN_IDS[dataset]
@@ -68,7 +68,8 @@ def coco_results(
 
     Returns:
         Dicts of `image_id`, `category_id`, `bbox` and `score`, and perhaps `segmentation` or `keypoints`. The ids are
-        those of the source, of `coco_labels`, and of `export(format="coco")`.
+        those of the source, of `coco_labels`, and of `export(format="coco")`. A tile's results are in its whole
+        image, and are for `merge_tiles`.
 
     Example:
         >>> loader = yoloprep.create_dataloader("cache", "val")
@@ -113,6 +114,11 @@ def coco_labels(loader: Loader | ShardDataset) -> dict[str, Any]:
         >>> labels = yoloprep.coco_labels(yoloprep.create_dataloader("cache", "val"))
     """
     dataset = _dataset_of(loader)
+    if dataset.catalog.crops is not None:
+        raise UsageError(
+            "Tiles are scored against their whole images. Take the labels from a cache of the same source without "
+            "--tile, at any --img-size."
+        )
     ids = source_ids(dataset)
     names = joined_names(dataset.versions)
     wanted = range(len(names)) if dataset.classes is None else class_numbers(names, dataset.classes)
@@ -178,16 +184,20 @@ def _as_array(values: Any) -> np.ndarray:
 
 
 def _in_original(arrays: dict[str, np.ndarray], shapes: Shapes) -> list[dict[str, Any]]:
-    boxes = shapes.to_original(arrays["boxes"])
+    boxes = shapes.local.to_original(arrays["boxes"]) + _corner_of(shapes) * 2
     boxes[:, 2:] -= boxes[:, :2]
     columns: dict[str, list[Any]] = {"bbox": boxes.round(DECIMALS).tolist(), "score": arrays["scores"].tolist()}
+    if isinstance(shapes, TileShapes):
+        left, top, width, height = shapes.crop
+        window = [left, top, left + shapes.local.original_hw[1], top + shapes.local.original_hw[0]]
+        columns["tile"] = [{"window": window, "file": [width, height]}] * len(boxes)
     if "masks" in arrays:
         columns["segmentation"] = [_mask_in_original(mask, shapes) for mask in arrays["masks"]]
     if "keypoints" in arrays and len(boxes):
-        (gain_y, gain_x), (left, top) = shapes.ratio_pad
+        (gain_y, gain_x), pads = shapes.ratio_pad
         points = np.ones((*arrays["keypoints"].shape[:2], 3))
         points[..., : arrays["keypoints"].shape[2]] = arrays["keypoints"]
-        points = (points - (left, top, 0)) / (gain_x, gain_y, 1)
+        points = (points - (*pads, 0)) / (gain_x, gain_y, 1)
         columns["keypoints"] = points.round(DECIMALS).reshape(len(boxes), -1).tolist()
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
@@ -198,4 +208,11 @@ def _mask_in_original(mask: np.ndarray, shapes: Shapes) -> dict[str, Any]:
     if mask.shape[-2] < bottom or mask.shape[-1] < right:
         raise UsageError(f"A predicted mask has the shape {mask.shape}. Enlarge it to the size of the batch's image.")
     content = mask.reshape(mask.shape[-2:])[top:bottom, left:right].astype(np.float32)
-    return Mask.of(cv2.resize(content, shapes.original_hw[::-1]) > 0.5).as_coco()
+    patch = cv2.resize(content, shapes.local.original_hw[::-1]) > 0.5
+    is_whole = patch.shape == shapes.original_hw
+    return (Mask.of(patch) if is_whole else Mask.of_patch(patch, *_corner_of(shapes), *shapes.original_hw)).as_coco()
+
+
+def _corner_of(shapes: Shapes) -> tuple[int, int]:
+    """Of a tile, in its file."""
+    return (shapes.crop[0], shapes.crop[1]) if isinstance(shapes, TileShapes) else (0, 0)

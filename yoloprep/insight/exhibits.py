@@ -52,7 +52,8 @@ def sections(opened: OpenCache, index: pa.Table) -> list[Section]:
     codes = sorted(totals, key=lambda code: (SEVERITIES.index(CAUSES[code].severity), -totals[code]))
     shown = {code: findings.filter(pc.equal(findings["code"], code))[: PICTURED + LISTED].to_pylist() for code in codes}
     pictured = {path for rows in shown.values() for row in rows[:PICTURED] for path in _paths(row)}
-    places = _places(opened, index, pictured)
+    # A finding is about a whole file, and a tile would show its box in the wrong place.
+    places = {} if opened.manifest.settings.tile else _places(opened, index, pictured)
     return [_section(opened, code, rows, places) for code, rows in shown.items()]
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from yoloprep.cache.selection import Classes, class_numbers
+from yoloprep.cache.tables import are_later_tiles
 from yoloprep.errors import DataError, UsageError, explained, require_whole
 from yoloprep.insight.coco_ids import category_ids, image_ids
 from yoloprep.insight.output.coco import CocoLayout
@@ -116,8 +117,16 @@ def _with_settled_ids(index: pa.Table, facts: DatasetFacts) -> tuple[pa.Table, D
     return index.set_column(column, "image_id", pa.array(ids, pa.string())), replace(facts, category_ids=by_name)
 
 
+def _files_of(index: pa.Table) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(index["split"], index["path"], ":")
+
+
 def _without_duplicates(opened: OpenCache, index: pa.Table) -> tuple[pa.Table, dict[str, Any]]:
     """The earlier twin stays, so a leak leaves val or test. Within a split, one with labels goes before one without."""
+    is_first = ~are_later_tiles(index)
+    if not is_first.all():  # a file's tiles stay or go together
+        kept, account = _without_duplicates(opened, index.filter(is_first))
+        return index.filter(pc.is_in(_files_of(index), _files_of(kept).combine_chunks())), account
     split_numbers = np.asarray(index["split"].combine_chunks().dictionary_encode().indices)
     order = np.lexsort((lengths_of(index["classes"].combine_chunks()) == 0, split_numbers))
     ordered = index.take(order)

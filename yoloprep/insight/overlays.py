@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from yoloprep.geometry.boxes import corners_of
+from yoloprep.model.pixel_format import as_rgb
 from yoloprep.support.text import excerpt
 
 FONT_SIZE = 13
@@ -19,7 +20,7 @@ GOLDEN_ANGLE = 0.381966  # as a share of a turn: hues this far apart stay distin
 
 
 class Labelled(NamedTuple):
-    image: np.ndarray  # (3, H, W)
+    image: np.ndarray  # (C, H, W)
     labels: np.ndarray  # (N, 5)
     masks: np.ndarray | None = None  # (1, h, w), a map of the rows
     keypoints: np.ndarray | None = None
@@ -29,7 +30,7 @@ class Labelled(NamedTuple):
 def drawn(sample: Labelled, names: list[str], zoom: float) -> Image.Image:
     """Lines are drawn after zooming, so that they and the names stay sharp."""
     height, width = (max(round(side * zoom), 1) for side in sample.image.shape[1:])
-    tile = Image.fromarray(sample.image.transpose(1, 2, 0)).resize((width, height), Image.Resampling.BILINEAR)
+    tile = Image.fromarray(as_rgb(sample.image.transpose(1, 2, 0))).resize((width, height), Image.Resampling.BILINEAR)
     classes = sample.labels[:, 0].astype(int).tolist()
     if sample.masks is not None:
         tile = _with_masks(tile, sample.masks[0], classes)

@@ -3,7 +3,6 @@
 import os
 from typing import Any
 
-import cv2
 import numpy as np
 import pyarrow as pa
 
@@ -12,6 +11,7 @@ from yoloprep.cache.locks import HeldVersion
 from yoloprep.cache.reading import read_findings, read_index, read_set_aside
 from yoloprep.cache.shards import Shard, read_image
 from yoloprep.cache.tables import INDEX
+from yoloprep.geometry.resizing import resized
 from yoloprep.geometry.sizes import resized_hw
 from yoloprep.storage import files
 from yoloprep.verify.duplicates import Hashes, Twins
@@ -43,7 +43,7 @@ class OpenCache(HeldVersion):
     def twins(self, index: pa.Table) -> Twins:
         """Among these rows."""
         memo_paths = [f"{self.cache}/{entry.file}" for entry in self.manifest.memo]
-        stored = thumbnails.StoredThumbnails(self.cache, memo_paths, self.manifest.files)
+        stored = thumbnails.StoredThumbnails(self.cache, memo_paths, self.manifest.files, self.manifest.pixel_format)
         rows = index.select([name for name in thumbnails.COLUMNS if name in index.column_names])
         return Twins(Hashes.of(index), lambda images: stored.of(images, rows.take(images)))
 
@@ -59,5 +59,4 @@ class OpenCache(HeldVersion):
         shard = Shard(self.cache, row["shard"], self.manifest.files[row["shard"]])
         out = np.empty(self.manifest.pixel_format.shape_of(row["height"], row["width"]), np.uint8)
         stored = read_image(shard, row["offset"], row["length"], out)
-        size_hw = self.size_hw(row)
-        return stored if stored.shape[:2] == size_hw else cv2.resize(stored, size_hw[::-1])
+        return resized(stored, self.size_hw(row))

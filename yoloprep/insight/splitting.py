@@ -77,7 +77,9 @@ def split(
 def _the_cache(paths: list[str], settings: dict[str, Any]) -> str:
     if len(paths) > 1:
         raise UsageError("split takes one cache, or several sources. Build one cache from all the sources first.")
-    of_labels = [name for name in settings if Settings.group_of(name) in ("source", "labels", "images")]
+    of_labels = [
+        name for name in settings if Settings.group_of(name) in ("source", "labels", "images", "tiles and video")
+    ]
     if of_labels:
         raise UsageError(f"{of_labels[0]} has no effect on a cache. Give it to yoloprep rebuild first.")
     return paths[0]
@@ -87,7 +89,7 @@ def _write_split(
     opened: OpenCache, has_pixels: bool, folder: str, amounts: list[str | float], group_by: str | None, seed: int
 ) -> dict[str, Any]:
     require_outside_source(folder, opened)
-    index = _each_path_once(opened.index(columns=[name for name in INDEX.names if has_pixels or name not in PLACE]))
+    index = _each_sample_once(opened.index(columns=[name for name in INDEX.names if has_pixels or name not in PLACE]))
     held_out = [_count(name, amount, len(index)) for name, amount in zip(SPLITS[1:], amounts, strict=True)]
     if sum(held_out) >= len(index):
         raise UsageError(
@@ -115,9 +117,10 @@ def _write_split(
     }
 
 
-def _each_path_once(index: pa.Table) -> pa.Table:
-    rows_by_path = {path: row for row, path in enumerate(index["path"].to_pylist())}
-    return index.take(pa.array(rows_by_path.values(), pa.int64()))
+def _each_sample_once(index: pa.Table) -> pa.Table:
+    keys = zip(index["path"].to_pylist(), map(str, index["crop"].to_pylist()), strict=True)
+    rows_by_key = {key: row for row, key in enumerate(keys)}
+    return index.take(pa.array(rows_by_key.values(), pa.int64()))
 
 
 def _count(name: str, amount: str | float, total: int) -> int:

@@ -14,12 +14,13 @@ import torch
 
 from yoloprep.geometry.letterbox import Shapes
 from yoloprep.integrations.unpadding import Unpadded, new_tensor, unpadded
+from yoloprep.settings import MAX_CHANNELS
 from yoloprep.training.batches import AnyBatch, AnySample
 
 __all__ = ["TorchvisionBatch", "collate"]
 
-_GAINS = np.full(3, 1 / 255, np.float32)
-_OFFSETS = np.zeros(3, np.float32)
+_GAINS = np.full(MAX_CHANNELS, 1 / 255, np.float32)
+_OFFSETS = np.zeros(MAX_CHANNELS, np.float32)
 
 
 @dataclass(eq=False, repr=False)
@@ -55,16 +56,16 @@ def collate(samples: AnyBatch | Sequence[AnySample]) -> TorchvisionBatch:
     """For `create_dataloader(collate=...)`, or a DataLoader's `collate_fn`.
 
     Returns:
-        `(images, targets)`, two lists. An image is float32 (3, H, W) from 0 to 1, without its letterbox. A target has
+        `(images, targets)`, two lists. An image is float32 (C, H, W) from 0 to 1, without its letterbox. A target has
         `boxes` in pixel corners, `labels` from 1 (0 is the background), `area` and `iscrowd`; and by the task,
         `masks` or `keypoints`.
     """
     pictures = unpadded(samples)
-    sizes = [3 * picture.size_hw[0] * picture.size_hw[1] for picture in pictures]
+    sizes = [len(picture.frame) * picture.size_hw[0] * picture.size_hw[1] for picture in pictures]
     memory = new_tensor((sum(sizes),), torch.float32, like=samples).numpy()
     images = []
     for picture, values in zip(pictures, np.split(memory, np.cumsum(sizes[:-1], dtype=int)), strict=True):
-        image = values.reshape(3, *picture.size_hw)
+        image = values.reshape(-1, *picture.size_hw)
         picture.write_pixels(image, _GAINS, _OFFSETS)
         images.append(torch.from_numpy(image))
     paths = tuple(picture.path for picture in pictures)

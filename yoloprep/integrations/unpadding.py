@@ -21,7 +21,7 @@ _POOLS = {dtype: BufferPool(SPARE_BUFFERS) for dtype in (torch.float32, torch.in
 class Unpadded(NamedTuple):
     """One sample. Its labels are in the pixels of its crop."""
 
-    frame: np.ndarray  # uint8 (3, H, W), with the padding
+    frame: np.ndarray  # uint8 (C, H, W), with the padding
     crop_xyxy: tuple[int, int, int, int]
     path: str
     shapes: Shapes | None  # how the original lies in the crop; None if it was augmented
@@ -75,8 +75,8 @@ def _of_batch(batch: AnyBatch, crops_augmented: bool) -> Iterator[Unpadded]:
             keypoints[keypoints[..., 2] > 0] -= left, top, 0
         in_crop = None
         if shapes and not isinstance(shapes, MovedShapes):
-            gains, (pad_x, pad_y) = shapes.ratio_pad
-            in_crop = Shapes(shapes.original_hw, (gains, (pad_x - left, pad_y - top)))
+            own_hw, (gains, (pad_x, pad_y)) = shapes.local
+            in_crop = shapes.with_local(Shapes(own_hw, (gains, (pad_x - left, pad_y - top))))
         classes = rows[own, 1].astype(np.int64)
         yield Unpadded(frame, (left, top, right, bottom), path, in_crop, classes, boxes_xyxy, masks, keypoints)
 

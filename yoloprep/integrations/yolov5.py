@@ -12,6 +12,7 @@ from typing import Any
 from yoloprep.augment.settings import Augment
 from yoloprep.building.upkeep import home
 from yoloprep.cache.manifest import is_cache
+from yoloprep.cache.summary import info
 from yoloprep.errors import UsageError
 from yoloprep.integrations import caching
 from yoloprep.settings import SPLITS
@@ -96,6 +97,11 @@ def _current_cache(path: Any, split: str, img_size: int, augment: bool, task: st
     options = caching.with_chosen_pixels(options | ({"task": task} if task else {}))
     cache = f"{home.folder_for(paths[0], options)}/{img_size}"
     caching.refresh_at_home([], cache, ", ".join(paths), options | {"img_size": img_size})
+    if info(cache)["pixel_format"]["value_range"] not in (None, [0, 2**16 - 1]):
+        raise UsageError(
+            f"{paths[0]} has deep images, and all splits must scale them alike. Run yoloprep build on the data.yaml, "
+            "and name that cache as train and val."
+        )
     return cache
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from yoloprep.settings import NO_KEYPOINTS, KptShape
+from yoloprep.settings import NO_KEYPOINTS, KptShape, ValueRange
 
 Task = Literal["detect", "segment", "pose", "obb"]
 SourceId = int | str
@@ -47,6 +47,8 @@ class DatasetFacts:
     category_ids: dict[str, SourceId] = field(default_factory=dict)  # the source's own, by class name
     keypoint_names: list[str] | None = None  # in their order, where labels name their points
     has_track_ids: bool | None = None  # whether the extra column of YOLO rows is that, or a confidence
+    channels: int | None = None
+    value_range: ValueRange | None = None  # None if no deep image was seen
     is_mostly_outlined: bool = False  # a segmentation set, but for some plain boxes
     sources: list[SourceClasses] = field(default_factory=lambda: [SourceClasses()])
     origin: Origin = field(default_factory=Origin, compare=False)

@@ -1,25 +1,29 @@
 """What a stored pixel is. It is the same for a whole cache."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+from yoloprep.model.facts import DatasetFacts
+from yoloprep.settings import Settings, ValueRange, value_range_text
+
+RGB = 3
 
 
 @dataclass(frozen=True)
 class PixelFormat:
     """Images are rows of pixels, with a byte for each channel."""
 
-    channels: int = 3
-    # The values of a deep image that become 0 and 255. With None, each such image is scaled by the bits that it uses.
-    value_range: tuple[float, float] | None = None
+    channels: int = RGB
+    value_range: ValueRange | None = None  # with None, any deep image was scaled by itself
 
     @classmethod
-    def for_bit_depth(cls, bit_depth: int | None) -> "PixelFormat":
-        return cls(value_range=(0.0, 2.0**bit_depth - 1) if bit_depth else None)
+    def of(cls, facts: DatasetFacts) -> "PixelFormat":
+        return cls(facts.channels or RGB, facts.value_range)
 
-    @property
-    def bit_depth(self) -> int | None:
-        """That which gives this range."""
-        return int(self.value_range[1]).bit_length() if self.value_range else None
+    def applied_to(self, settings: Settings) -> Settings:
+        """Settings that decode to this format, whatever the user left to the data."""
+        value_range = None if settings.bit_depth else value_range_text(self.value_range)
+        return replace(settings, channels=self.channels, value_range=value_range)
 
     def shape_of(self, height: int, width: int) -> tuple[int, int, int]:
         return height, width, self.channels
@@ -27,3 +31,8 @@ class PixelFormat:
     def bytes_of(self, height: Any, width: Any) -> Any:
         """Of one image, or of each in two int64 arrays."""
         return height * width * self.channels
+
+
+def as_rgb(pixels: Any) -> Any:
+    """To look at (H, W, C): its first three bands, or the first in grey."""
+    return pixels[..., :RGB] if pixels.shape[2] >= RGB else pixels[..., :1].repeat(RGB, axis=2)

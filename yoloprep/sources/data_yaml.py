@@ -7,7 +7,7 @@ from typing import Any, get_args
 from yoloprep.errors import DataError, UsageError
 from yoloprep.formats.interface import encoding_findings
 from yoloprep.model.facts import Task
-from yoloprep.settings import MAX_CLASSES, parse_kpt_shape
+from yoloprep.settings import MAX_CHANNELS, MAX_CLASSES, parse_kpt_shape
 from yoloprep.sources.dataset import Dataset
 from yoloprep.sources.entries import read_splits
 from yoloprep.sources.layout import split_named
@@ -67,6 +67,10 @@ def _state(search: Search, path: str, loaded: Yaml, dataset: Dataset) -> None:
         dataset.state(names=names)
         dataset.names_from = path
     dataset.state(kpt_shape=kpt_shape or dataset.facts.kpt_shape, flip_idx=_flip_idx(loaded.values))
+    for text in _texts(path, loaded.values, "channels"):
+        if not (text.isascii() and text.isdecimal() and 1 <= int(text[:9]) <= MAX_CHANNELS):
+            raise DataError(f"{path}: channels must be a whole number from 1 to {MAX_CHANNELS}, not {text!r}.")
+        dataset.state(channels=int(text))
     task = loaded.values.get("task")
     dataset.state(
         task=task if task in get_args(Task) else dataset.facts.task,

@@ -7,6 +7,17 @@ from typing import Any, NamedTuple
 from yoloprep.findings import Finding
 from yoloprep.formats import format_named
 from yoloprep.model.facts import DatasetFacts
+from yoloprep.model.image_names import frame_path
+
+
+class InClip(NamedTuple):
+    """How to find a frame in its video."""
+
+    identity: int  # of the video's content
+    time: int | None  # None if its frames must be counted from the start
+    run: int  # the frames of one run are decoded together
+    height: int
+    width: int
 
 
 class Reference(NamedTuple):
@@ -21,6 +32,12 @@ class Reference(NamedTuple):
     crop: tuple[int, int, int, int] | None = None
     group: str | None = None
     source: int = 0  # which of the build's sources it is from
+    in_clip: InClip | None = None
+
+    @property
+    def path(self) -> str:
+        """The sample's: its image's, or a name for its frame."""
+        return self.image if self.frame is None else frame_path(self.image, self.frame)
 
     @property
     def folder(self) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from yoloprep.errors import DataError
+from yoloprep.model.image_names import is_video
 from yoloprep.sources.collections import ImagesNotFound
 from yoloprep.sources.dataset import Dataset, Reference
 from yoloprep.sources.folders import read_image_folder
@@ -10,6 +11,7 @@ from yoloprep.sources.lists import read_list
 from yoloprep.sources.locate import locate_entry
 from yoloprep.sources.names import merged
 from yoloprep.sources.search import Search
+from yoloprep.sources.videos import read_videos, videos_below
 
 
 class TrainNotFound(DataError):
@@ -43,7 +45,11 @@ def read_splits(search: Search, file: str, entries: dict[str, list[str]], bases:
 
 def _read_entry(search: Search, found: Reference, split: str, bases: Sequence[str]) -> Dataset:
     if search.tree.is_folder(found.image):
-        return Dataset({split: read_image_folder(search, found.image, found.guessed_from)})
+        images = read_image_folder(search, found.image, found.guessed_from)
+        videos = [] if images else videos_below(search, found.image)
+        return read_videos(search, videos, split) if videos else Dataset({split: images})
+    if is_video(found.image):
+        return read_videos(search, [found.image], split)
     try:
         dataset = read_list(search, found.image, split, *bases)
     except ImagesNotFound:

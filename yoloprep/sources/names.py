@@ -58,6 +58,7 @@ def joined(parts: list[tuple[str, Dataset]]) -> Dataset:
         task=tasks.pop() if len(tasks) == 1 else None,
         kpt_shape=next((each.kpt_shape for each in stated if each.kpt_shape), None),
         flip_idx=next((each.flip_idx for each in stated if each.flip_idx), None),
+        channels=next((each.channels for each in stated if each.channels), None),
         category_ids={name: number for each in reversed(stated) for name, number in each.category_ids.items()},
         keypoint_names=list(dict.fromkeys(name for each in stated for name in each.keypoint_names or [])) or None,
     )

@@ -52,7 +52,7 @@ def open_dataset(tree: FileTree, sources: Sequence[str], settings: Settings) -> 
     _settle_names(whole, dataset, parts)
     account_for_the_rest(whole, dataset, searched)
     dataset.state(kpt_shape=parse_kpt_shape(settings.kpt_shape) or dataset.facts.kpt_shape, origin=_origin(dataset))
-    dataset.state(task=settings.task or dataset.facts.task)
+    dataset.state(task=settings.task or dataset.facts.task, channels=_channels(parts, settings))
     _check_flip_idx(whole, dataset)
     dataset.findings = whole.findings
     return dataset
@@ -129,6 +129,13 @@ def _require_same_keypoints(sources: list[Source]) -> None:
                 )
 
 
+def _channels(sources: list[Source], settings: Settings) -> int | None:
+    stated = {source.dataset.facts.channels: source.path for source in sources if source.dataset.facts.channels}
+    if len(stated) > 1 and not settings.channels:
+        raise DataError(f"{' and '.join(stated.values())} state other channels. Choose with --channels.")
+    return settings.channels or next(iter(stated), None)
+
+
 def _check_flip_idx(search: Search, dataset: Dataset) -> None:
     facts = dataset.facts
     if facts.keypoints and facts.flip_idx and not is_permutation(facts.flip_idx, facts.keypoints[0]):
@@ -193,7 +200,7 @@ def _check_guesses(search: Search, dataset: Dataset) -> None:
 def _without_repeats(search: Search, split: str, references: list[Reference]) -> list[Reference]:
     kept: dict[bytes, Reference] = {}
     for reference in references:
-        key = os.fsencode(reference.image)
+        key = os.fsencode(reference.path)
         first = kept.get(key)
         if first is None:
             kept[key] = reference
@@ -202,7 +209,7 @@ def _without_repeats(search: Search, split: str, references: list[Reference]) ->
                 f"{reference.image} is labelled twice, differently, in {first.label} and {reference.label}. Keep one."
             )
         else:
-            search.note("image-duplicate", reference.image, split=split)
+            search.note("image-duplicate", reference.path, split=split)
     return [kept[key] for key in sorted(kept)]
 
 

@@ -3,7 +3,7 @@
 import os
 
 from yoloprep.errors import DataError
-from yoloprep.model.image_names import is_image
+from yoloprep.model.image_names import is_image, is_video
 from yoloprep.settings import Settings
 from yoloprep.sources.data_yaml import has_names_alone, stated_in_yaml
 from yoloprep.sources.dataset import Dataset
@@ -12,10 +12,11 @@ from yoloprep.sources.lists import read_list
 from yoloprep.sources.nearby_names import name_classes, name_classes_if_sure
 from yoloprep.sources.search import Search
 from yoloprep.sources.survey import read_folder
+from yoloprep.sources.videos import read_videos
 from yoloprep.storage.tree import FileTree
 
 ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
-KINDS = "a dataset's folder, a data.yaml, a list of images or an annotation file"
+KINDS = "a dataset's folder, a data.yaml, a list of images, an annotation file or a video"
 
 
 def read_source(tree: FileTree, source: str, settings: Settings) -> tuple[Dataset, Search]:
@@ -45,6 +46,8 @@ def _root_of(file: str) -> str:
 def _read_file(search: Search, path: str) -> Dataset:
     if is_image(path) or path.lower().endswith(ARCHIVES):
         raise DataError(f"{path} is not a dataset. Give {KINDS}, and unpack an archive first.")
+    if is_video(path):
+        return read_videos(search, [path], "train")
     if has_names_alone(path):
         dataset = read_folder(search)
         stated_in_yaml(search, path, dataset)

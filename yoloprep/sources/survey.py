@@ -8,7 +8,7 @@ from functools import partial
 from yoloprep.errors import DataError
 from yoloprep.formats.image_lists import parse_list
 from yoloprep.formats.interface import Format
-from yoloprep.model.image_names import is_image
+from yoloprep.model.image_names import VIDEO_SUFFIXES, is_image
 from yoloprep.sources.collections import ImagesNotFound, read_collection
 from yoloprep.sources.dataset import Dataset, Reference
 from yoloprep.sources.descriptions import described_dataset
@@ -28,6 +28,7 @@ from yoloprep.sources.pairing import MODEL_OUTPUT
 from yoloprep.sources.readings import Reading, choose
 from yoloprep.sources.recognising import TEXT_SUFFIXES, format_of, glimpse, witnesses
 from yoloprep.sources.search import Search
+from yoloprep.sources.videos import any_is_labelled, read_videos
 from yoloprep.support.text import counted
 
 FEW_FILES = 64  # of one kind in one folder. More are judged by a few of them.
@@ -51,6 +52,9 @@ def read_folder(search: Search) -> Dataset:
     readings += [each for each in from_files if not each.is_listed]
     readings = [each for each in readings if each.labelled and (not wanted or each.dataset.formats() == {wanted.name})]
     if not readings:
+        videos = search.paths_ending(*VIDEO_SUFFIXES)
+        if videos and (not images or any_is_labelled(search, videos)):
+            return read_videos(search, videos)
         _explain_no_reading(search, wanted, failures)
         return _folders_reading(search, search.root, images).dataset
 

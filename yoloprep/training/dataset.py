@@ -34,7 +34,7 @@ from yoloprep.training.tasks import TargetFormat
 class ShardDataset(torch.utils.data.Dataset[AnySample]):
     """One split of one or more caches, for a stock DataLoader. `create_dataloader` is about three times as fast.
 
-    A sample is `(image, targets, path, shapes)`, with uint8 (3, H, W) pixels and float32 (N, 6) targets. It depends on
+    A sample is `(image, targets, path, shapes)`, with uint8 (C, H, W) pixels and float32 (N, 6) targets. It depends on
     the seed, the epoch and its index, and on nothing else. For another task than detection it also has `masks`,
     `keypoints` or `rotated_boxes`, as a batch of one would. With `rect`, the images are sorted by aspect ratio, and
     each run of `batch_size` has its own smallest shape.
@@ -101,7 +101,8 @@ class ShardDataset(torch.utils.data.Dataset[AnySample]):
         names = joined_names(self.versions)
         keep_classes(self.catalog, names, classes, single_cls)
         target_format.require_served(self.catalog, self.versions)
-        self.augment = target_format.fitting(augment, self.catalog)
+        self.channels = manifest.pixel_format.channels
+        self.augment = target_format.fitting(augment and augment.for_channels(self.channels), self.catalog)
         self.names = ["item"] if single_cls else names
         self.img_size = self.framing.img_size
         self.aspects = aspect_ratios(self.catalog.original_hw)
@@ -111,7 +112,9 @@ class ShardDataset(torch.utils.data.Dataset[AnySample]):
         disk = parse_byte_size("disk_budget", disk_budget)
         self.budgets = Budgets(shards, self.catalog, manifest.pixel_format, memory, disk, download_dir)
         sizes_hw = resized_hw(self.catalog.original_hw, self.img_size)
-        images = Images(sizes_hw if keep_aspect else np.full_like(sizes_hw, self.img_size), self.catalog.mean_rgb)
+        images = Images(
+            sizes_hw if keep_aspect else np.full_like(sizes_hw, self.img_size), _backdrops(self.catalog.mean_rgb)
+        )
         self.renderer = BatchRenderer(self.catalog, self.budgets.open_pixels(), images, seed, transform, target_format)
         self.assigned_images: np.ndarray | None = None  # through `indices`
         self._partners = Partners(np.arange(self.n), EQUALLY_LIKELY)
@@ -155,7 +158,7 @@ class ShardDataset(torch.utils.data.Dataset[AnySample]):
         closed = self.closing_epoch is not None and self._image_epochs.has_reached(self.closing_epoch, index)
         height, width = self.batch_shapes[index // self.framing.batch_size].tolist()
         step = Step(np.array([self._position(index, variant)]), self._partners, Frame(height, width, height, width))
-        out = torch.empty((1, 3, height, width), dtype=torch.uint8)
+        out = torch.empty((1, self.channels, height, width), dtype=torch.uint8)
         batch = self.renderer.render(self.augment_for(closed), epoch, step, out)
         return only_sample(batch)
 
@@ -228,6 +231,11 @@ class ShardDataset(torch.utils.data.Dataset[AnySample]):
         if drawn.shape != (self.n,) or not ((drawn >= 0) & (drawn < self.n)).all():
             raise UsageError(f"indices must be {self.n} numbers of images, each from 0 to {self.n - 1}.")
         self.assigned_images = drawn
+
+
+def _backdrops(means: np.ndarray) -> np.ndarray:
+    """What extends each image under Darknet's jitter. Bands that are no colours all get one value."""
+    return means if means.shape[1] == 3 else means.mean(axis=1, keepdims=True).astype(np.uint8).repeat(3, axis=1)
 
 
 def _closing_epoch(augment: Augment | None, epochs: int | None) -> int | None:

@@ -231,7 +231,7 @@ class Loader:
         is_closed = self._mosaic_closed or (closing_epoch is not None and epoch >= closing_epoch)
         gpu = torch.cuda.current_device() if self.pin_memory else None
         make = partial(self._make_batch, self.dataset.augment_for(is_closed), epoch, steps, gpu)
-        largest_batch_bytes = 3 * self.batch_size * int(steps.frames[:, 2:].prod(axis=1).max())
+        largest_batch_bytes = self.dataset.channels * self.batch_size * int(steps.frames[:, 2:].prod(axis=1).max())
         most_ahead = max(
             batches_that_fit(largest_batch_bytes), self._workers or 0
         )  # threads that were asked for get work
@@ -241,7 +241,7 @@ class Loader:
         renderer = self.dataset.renderer
         renderer.pixels.expect(steps.shards_ahead(number))
         step = steps.step(number)
-        shape = len(step.positions), 3, step.frame.out_height, step.frame.out_width
+        shape = len(step.positions), self.dataset.channels, step.frame.out_height, step.frame.out_width
         # A new thread would otherwise open a context on GPU 0 to pin its memory.
         with nullcontext() if gpu is None else torch.cuda.device(gpu):
             out = self._prefetcher.get().new_images(shape, pinned=gpu is not None)

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 
 from yoloprep.augment.execute import Work
+from yoloprep.augment.kernel.render import group_for
 from yoloprep.augment.layout import Images
 from yoloprep.augment.plan.samples import plan
 from yoloprep.augment.settings import Augment, recipe_of
 from yoloprep.cache.catalog import Catalog
 from yoloprep.cache.pixels import MappedPixels, PooledPixels
-from yoloprep.geometry.letterbox import MovedShapes, Shapes
+from yoloprep.geometry.letterbox import MovedShapes, Shapes, TileShapes
 from yoloprep.training.batches import AnyBatch, Batch, TaskBatch, Transform
 from yoloprep.training.order.schedule import Step
 from yoloprep.training.tasks import TargetFormat
@@ -32,13 +33,22 @@ class BatchRenderer:
     def render(
         self, augment: Augment | None, epoch: int, step: Step, out: torch.Tensor, is_pinned: bool = False
     ) -> AnyBatch:
-        """`out` is uint8 (B, 3, H, W), of the frame's output size."""
+        """`out` is uint8 (B, C, H, W), of the frame's output size."""
         catalog = self.catalog
         recipe = recipe_of(augment)
         images = out.numpy()
         samples, layers = plan(recipe, self.images, step.partners, step.frame, self.seed, epoch, step.positions)
         refs = self.pixels.refs(layers["image"])
-        work = Work(recipe, samples, layers, catalog.instances, refs.addresses, catalog.stored_hw, images)
+        work = Work(
+            recipe,
+            samples,
+            layers,
+            catalog.instances,
+            refs.addresses,
+            catalog.stored_hw,
+            images,
+            group_for(images.shape[1]),
+        )
         targets, task_shapes = self.target_format.execute(work)
         if self.transform or (augment and (augment.blur or augment.noise)):
             targets, task_shapes = self._finish(augment, epoch, step.positions, work, targets, task_shapes)
@@ -62,6 +72,12 @@ class BatchRenderer:
                 originals_hw, work.samples["letterbox_xywh"].tolist(), strict=True
             )
         )
+        if not is_moved and self.catalog.crops is not None:
+            crops = self.catalog.crops[own_layers["image"]].tolist()
+            return tuple(
+                TileShapes.around(each, crop) if each and any(crop) else each
+                for each, crop in zip(shapes, crops, strict=True)
+            )
         if is_moved and any(shapes) and not self.transform:
             for each, content_xyxy in zip(shapes, _hulls(own_layers["to_output"]).tolist(), strict=True):
                 if isinstance(each, MovedShapes):

@@ -23,12 +23,13 @@ def apply_transform(
 ) -> Objects:
     """Changes `image` in place."""
     field = target_format.field
-    given = cv2.merge(list(image))
+    given = np.atleast_3d(cv2.merge(list(image)))
     keywords = {}
     if field and objects.shapes is not None and field in inspect.signature(transform).parameters:
         is_a_map = target_format.has_mask_maps
         keywords[field] = _masks_from_map(objects.shapes, len(objects.labels)) if is_a_map else objects.shapes.copy()
     pixels, labels, *others = transform(given, objects.labels.copy(), rng, **keywords)
+    pixels = np.atleast_3d(pixels)  # OpenCV drops a lone channel
     if pixels.shape != given.shape or pixels.dtype != np.uint8:
         raise UsageError(
             f"The transform must return uint8 pixels of shape {given.shape}, not {pixels.dtype} {pixels.shape}."

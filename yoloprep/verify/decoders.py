@@ -1,26 +1,31 @@
 """Bytes to pixels, by content. Each format goes to a decoder that gives OpenCV's pixels."""
 
 import contextlib
-import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 import simplejpeg
-from PIL import ExifTags, Image, TiffImagePlugin
+from PIL import ExifTags, Image
 
-from yoloprep.findings import Finding
-from yoloprep.geometry.orientation import UPRIGHT
+from yoloprep.findings import Finding, rejects
+from yoloprep.geometry.orientation import UPRIGHT, upright_pixels
+from yoloprep.model.pixel_format import RGB
 from yoloprep.settings import Settings
 from yoloprep.support.text import excerpt
 from yoloprep.verify.admission import BYTES_PER_PIXEL, WORTH_ADMITTING, admitted
-from yoloprep.verify.extra_formats import DECODERS, SizeCheck, extra_format_of
+from yoloprep.verify.bands import in_8_bits, wanted_bands, with_channels
+from yoloprep.verify.extra_formats import DECODERS, extra_format_of
 from yoloprep.verify.jpeg import decode_jpeg
 from yoloprep.verify.jpeg_markers import exif_block
 from yoloprep.verify.pillow import open_image, rgb_of
+from yoloprep.verify.tiff import MAGIC, opened_tiff
 
 MIN_SIDE = 10
+MOST_BANDS = 1024
+ROWS_AT_ONCE = 256
+HUGE_PIXELS = 2**26  # Pillow would hold three copies of such a PNG
 _PNG_BIT_DEPTH_AT = 24
 
 
@@ -31,34 +36,57 @@ class Rejected(Exception):
 
 
 class Decoded(NamedTuple):
-    pixels: np.ndarray  # RGB uint8, as the file stores them
+    pixels: np.ndarray  # (H, W, bands), as the file stores them
     orientation: int  # EXIF: what is still to be done to turn them upright
     real_rows: int
     findings: list[Finding]
     plain_jpeg: bool = False  # the loader can decode the file itself, to these pixels
+    file_bands: int | None = None  # if it has more than were decoded
 
 
 @contextlib.contextmanager
 def decoding(data: bytes, settings: Settings) -> Iterator[Decoded]:
-    """The pixels count against the memory budget until the block ends. Raises Rejected."""
+    """With the dataset's channels, in 8 bits. Raises Rejected.
+
+    The pixels count against the memory budget until the block ends.
+    """
+    with decoding_deep(data, settings) as held:
+        yield in_the_datasets_format(held.pop(), settings)
+
+
+def in_the_datasets_format(decoded: Decoded, settings: Settings) -> Decoded:
+    channels = settings.channels or RGB
+    if decoded.pixels.shape[2] == channels and decoded.pixels.dtype == np.uint8 and not decoded.file_bands:
+        return decoded
+    pixels, about_bands = wanted_bands(decoded.pixels, decoded.file_bands or decoded.pixels.shape[2], channels)
+    if any(rejects(finding.code) for finding in about_bands):
+        raise Rejected(about_bands[0].code, about_bands[0].before)
+    pixels, about_values = in_8_bits(pixels, settings)
+    findings = [*decoded.findings, *about_bands, *about_values]
+    return Decoded(with_channels(pixels, channels), decoded.orientation, decoded.real_rows, findings)
+
+
+@contextlib.contextmanager
+def decoding_deep(data: bytes, settings: Settings) -> Iterator[list[Decoded]]:
+    """With the file's own bands and values. It is alone in a list, so that whoever pops it can free it."""
     with contextlib.ExitStack() as stack:
 
-        def admit(width: int, height: int) -> None:
+        def admit(width: int, height: int, pixel_bytes: int = 0) -> None:
             if not settings.allows_pixels(width * height):
                 raise Rejected("image-too-large", f"{width}x{height}")
             if min(width, height) < MIN_SIDE:
                 raise Rejected("image-too-small", f"{width}x{height}")
-            memory_bytes = BYTES_PER_PIXEL * width * height
+            memory_bytes = max(BYTES_PER_PIXEL, 3 * pixel_bytes) * width * height
             if memory_bytes > WORTH_ADMITTING:
                 stack.enter_context(admitted(memory_bytes))
 
         try:
-            decoded = _decode(data, admit, settings)
+            held = [_decode(data, admit, settings)]
         except (Rejected, MemoryError):
             raise
         except Exception as error:  # decoders raise a dozen kinds for bad bytes
             raise Rejected("image-unreadable", excerpt(str(error).strip() or repr(error))) from None
-        yield decoded
+        yield held
 
 
 def size_in_header(start: bytes) -> tuple[int, int] | None:
@@ -69,7 +97,16 @@ def size_in_header(start: bytes) -> tuple[int, int] | None:
     return None
 
 
-def _decode(data: bytes, admit: SizeCheck, settings: Settings) -> Decoded:
+def is_deep_picture(start: bytes) -> bool:
+    """From the start of a file that is no TIFF."""
+    if start.startswith(b"\x89PNG"):
+        return start[_PNG_BIT_DEPTH_AT : _PNG_BIT_DEPTH_AT + 1] == b"\x10"
+    with contextlib.suppress(Exception):
+        return open_image(start).mode.startswith(("I", "F"))
+    return False
+
+
+def _decode(data: bytes, admit: Callable[..., None], settings: Settings) -> Decoded:
     if not data:
         raise Rejected("image-unreadable", "the file is empty")
     if shape := _jpeg_shape(data):
@@ -84,32 +121,36 @@ def _decode(data: bytes, admit: SizeCheck, settings: Settings) -> Decoded:
         pixels = DECODERS[extra](data, admit)
         return Decoded(pixels, UPRIGHT, len(pixels), [])
 
-    _require_unsigned_tiff(data)
+    if data.startswith(MAGIC):
+        return _decode_tiff(data, admit, settings)
     image = open_image(data)
     admit(*image.size)
+    keeps_alpha = image.mode == "RGBA" and settings.channels == 4
     if image.format == "PNG" and data[_PNG_BIT_DEPTH_AT] == 16:
         # Pillow finds any damage first, since libpng would print its complaint.
         image.verify()
         open_image(data).load()
-        return _decode_with_opencv(data, settings)
-    if image.format in ("TIFF", "BMP", "JPEG2000", "PPM"):
-        return _decode_with_opencv(data, settings)
-    pixels = rgb_of(image, data)
+        return _decode_with_opencv(data, keeps_alpha)
+    is_huge_png = image.format == "PNG" and image.width * image.height > HUGE_PIXELS
+    if is_huge_png or image.format in ("BMP", "JPEG2000", "PPM"):
+        return _decode_with_opencv(data, keeps_alpha)
+    pixels = np.asarray(image) if keeps_alpha else rgb_of(image, data)
     return Decoded(pixels, _orientation(image.info.get("exif")), len(pixels), [])
 
 
-def _require_unsigned_tiff(data: bytes) -> None:
-    """By its tags: the decoders take most other TIFFs for damaged ones."""
-    if not data.startswith((b"II*\0", b"MM\0*")):
-        return
-    tags = TiffImagePlugin.ImageFileDirectory_v2(data[:8])
-    stream = io.BytesIO(data)
-    stream.seek(tags.next)
-    tags.load(stream)
-    bits = int(np.max(tags.get(TiffImagePlugin.BITSPERSAMPLE, 1)))
-    kind = {2: "int", 3: "float"}.get(int(np.max(tags.get(TiffImagePlugin.SAMPLEFORMAT, 1))), "uint")
-    if bits > 16 or (kind != "uint" and bits > 8):
-        raise Rejected("image-value-type", f"its values are {kind}{bits}")
+def _decode_tiff(data: bytes, admit: Callable[..., None], settings: Settings) -> Decoded:
+    with opened_tiff(data) as tiff:
+        if tiff.is_a_plain_picture:
+            admit(tiff.width, tiff.height)
+            return _decode_with_opencv(data)
+        if tiff.dtype is None or tiff.dtype.kind not in "uif":
+            raise Rejected("image-value-type", f"its values are {tiff.dtype}")
+        if tiff.bands > MOST_BANDS:
+            raise Rejected("image-too-large", f"{tiff.bands} bands")
+        admit(tiff.width, tiff.height, tiff.bands * tiff.dtype.itemsize)
+        pixels = tiff.pixels(max(settings.channels or RGB, RGB))
+        pixels = upright_pixels(pixels, tiff.orientation) if tiff.orientation in range(2, 9) else pixels
+        return Decoded(pixels, UPRIGHT, len(pixels), [], file_bands=tiff.bands)
 
 
 def _jpeg_shape(data: bytes) -> tuple[int, int, int] | None:
@@ -135,26 +176,13 @@ def _orientation(block: bytes | None) -> int:
     return orientation if isinstance(orientation, int) and 1 <= orientation <= 8 else UPRIGHT
 
 
-def _decode_with_opencv(data: bytes, settings: Settings) -> Decoded:
+def _decode_with_opencv(data: bytes, keeps_alpha: bool = False) -> Decoded:
     """OpenCV turns these upright itself."""
-    buffer = np.frombuffer(data, np.uint8)
-    pixels = cv2.imdecode(buffer, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    flags = cv2.IMREAD_UNCHANGED if keeps_alpha else cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if pixels is None:
         raise Rejected("image-unreadable", "it is damaged, or of a kind that OpenCV does not decode")
-    findings: list[Finding] = []
-    if pixels.dtype == np.uint16:
-        pixels, findings = _to_8_bits(pixels, buffer, settings.bit_depth)
-    elif pixels.dtype != np.uint8:
-        raise Rejected("image-value-type", f"its values are {pixels.dtype}")
-    return Decoded(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), UPRIGHT, len(pixels), findings)
-
-
-def _to_8_bits(deep: np.ndarray, buffer: np.ndarray, bit_depth: int | None) -> tuple[np.ndarray, list[Finding]]:
-    bits_in_use = int(deep.max()).bit_length()
-    depth = bit_depth or max(8, bits_in_use + bits_in_use % 2)
-    if depth == 16:  # OpenCV's own rounding differs by format
-        return cv2.imdecode(buffer, cv2.IMREAD_COLOR), []
-    pixels = np.minimum(deep >> (depth - 8), 255).astype(np.uint8)
-    if bit_depth and bits_in_use <= bit_depth:
-        return pixels, []
-    return pixels, [Finding("image-bit-depth", f"{bits_in_use} of 16 bits in use", f"scaled as {depth} bits")]
+    for row in range(0, len(pixels), ROWS_AT_ONCE):  # in place, since OpenCV would copy a huge image whole
+        rows = pixels[row : row + ROWS_AT_ONCE]
+        rows[:] = cv2.cvtColor(rows, cv2.COLOR_BGRA2RGBA if keeps_alpha else cv2.COLOR_BGR2RGB)
+    return Decoded(pixels, UPRIGHT, len(pixels), [])

@@ -1,65 +1,94 @@
 """An image file's bytes in; upright, resized pixels and findings out."""
 
+from collections.abc import Generator, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from yoloprep.findings import Finding, rejects
 from yoloprep.geometry.orientation import UPRIGHT, upright_pixels
+from yoloprep.geometry.resizing import resized
 from yoloprep.geometry.sizes import resized_hw
+from yoloprep.geometry.tiles import Tile, tiles_of
 from yoloprep.settings import Settings
-from yoloprep.verify.decoders import Decoded, Rejected, decoding
+from yoloprep.storage.video import Frame
+from yoloprep.verify.decoders import Decoded, Rejected, decoding, in_the_datasets_format
 from yoloprep.verify.jpeg import photo_memory
 from yoloprep.verify.perceptual import shrunk
 
 
 class VerifiedImage(NamedTuple):
+    """A whole image, or one tile of it."""
+
     pixels: np.ndarray | None  # None if the image is rejected
     findings: list[Finding]
-    original_hw: tuple[int, int] = (0, 0)  # upright
+    original_hw: tuple[int, int] = (0, 0)  # of the upright file
     orientation: int = UPRIGHT
     real_share: float = 1.0  # of the file's rows, from its first; the rest was cut off
     is_its_jpeg: bool = False  # decoding the file gives these very pixels
-    shrunk: np.ndarray | None = None  # for its thumbnail
+    shrunk: np.ndarray | None = None  # for the whole file's thumbnail
+    tile: Tile | None = None
 
 
-def verify_image(data: bytes, settings: Settings) -> VerifiedImage:
-    """Each setting is read only if it matters to this image: what was read decides when the result may be reused."""
+def verify_image(data: bytes, settings: Settings) -> Generator[VerifiedImage, None, None]:
+    """The image, or its tiles one at a time.
+
+    Each setting is read only if it matters to this image: what was read decides when the result may be reused.
+    """
     try:
         with decoding(data, settings) as decoded:
-            if any(rejects(finding.code) for finding in decoded.findings):
-                return VerifiedImage(None, decoded.findings)
-            return _upright_and_resized(decoded, settings)
+            yield from _pieces_of(decoded, settings)
     except Rejected as rejection:
-        return VerifiedImage(None, [rejection.finding])
+        yield VerifiedImage(None, [rejection.finding])
 
 
-def _upright_and_resized(decoded: Decoded, settings: Settings) -> VerifiedImage:
+def verify_frame(frame: Frame | None, settings: Settings) -> Iterator[VerifiedImage]:
+    try:
+        if frame is None:
+            raise Rejected("image-unreadable", "this frame does not decode")
+        findings = [Finding("image-damaged", "the decoder filled in a part")] if frame.is_damaged else []
+        decoded = Decoded(frame.pixels, frame.orientation, len(frame.pixels), findings)
+        yield from _pieces_of(in_the_datasets_format(decoded, settings), settings)
+    except Rejected as rejection:
+        yield VerifiedImage(None, [rejection.finding])
+
+
+def _pieces_of(decoded: Decoded, settings: Settings) -> Iterator[VerifiedImage]:
+    if any(rejects(finding.code) for finding in decoded.findings):
+        yield VerifiedImage(None, decoded.findings)
+        return
     # Turning after resizing would be cheaper, but OpenCV rounds rows and columns differently.
     pixels = decoded.pixels
     if decoded.orientation != UPRIGHT:
         pixels = upright_pixels(pixels, decoded.orientation, photo_memory(pixels.shape))
-    original_hw = pixels.shape[0], pixels.shape[1]
+    height, width = pixels.shape[:2]
+    real_share = decoded.real_rows / len(decoded.pixels)
     for_thumbnail = shrunk(pixels)
-    img_size = settings.img_size
-    height, width = (img_size, img_size) if settings.stretches() else _stored_hw(original_hw, img_size)
-    if (height, width) != original_hw:
-        by_area = max(original_hw) > img_size and settings.resize == "area"
-        pixels = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if by_area else cv2.INTER_LINEAR)
-    return VerifiedImage(
-        np.ascontiguousarray(pixels),
-        decoded.findings,
-        original_hw,
-        decoded.orientation,
-        real_share=decoded.real_rows / len(decoded.pixels),
-        is_its_jpeg=decoded.plain_jpeg and pixels is decoded.pixels,
-        shrunk=for_thumbnail,
-    )
+    tiles = tiles_of(height, width, settings.tile, settings.overlap_px()) if settings.tile else [None]
+    for tile in tiles:
+        piece = pixels[tile.top :, tile.left :][: tile.height, : tile.width] if tile else pixels
+        stored = _at_the_stored_size(piece, settings)
+        yield VerifiedImage(
+            np.ascontiguousarray(stored),
+            decoded.findings,
+            (height, width),
+            decoded.orientation,
+            real_share,
+            is_its_jpeg=decoded.plain_jpeg and stored is decoded.pixels,
+            shrunk=for_thumbnail,
+            tile=tile,
+        )
+
+
+def _at_the_stored_size(pixels: np.ndarray, settings: Settings) -> np.ndarray:
+    size_hw = pixels.shape[0], pixels.shape[1]
+    by_area = max(size_hw) > settings.img_size and settings.resize == "area"
+    return resized(pixels, stored_hw(size_hw, settings.img_size, settings.stretches()), by_area)
 
 
 @lru_cache(2**15)
-def _stored_hw(original_hw: tuple[int, int], img_size: int) -> list[int]:
+def stored_hw(original_hw: tuple[int, int], img_size: int, is_stretched: bool) -> tuple[int, int]:
     """Remembered, since NumPy's overhead on two numbers is a fiftieth of decoding a small image."""
-    return list(resized_hw(original_hw, img_size).tolist())
+    height, width = (img_size, img_size) if is_stretched else resized_hw(original_hw, img_size).tolist()
+    return height, width

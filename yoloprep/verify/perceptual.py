@@ -10,6 +10,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from yoloprep.geometry.resizing import resized
+from yoloprep.model.pixel_format import RGB, as_rgb
 from yoloprep.model.samples import HASH_BYTES
 
 THUMBNAIL_SIDES = {160: 32, 1024: 64, math.inf: 128}  # by the longest side of the images that get it
@@ -22,12 +24,13 @@ _HASHED = _BY_FREQUENCY[1 : 1 + 8 * HASH_BYTES]  # the very lowest is the mean
 
 def shrunk(pixels: np.ndarray) -> np.ndarray:
     """RGB, at the side of its thumbnail. Sampling first and averaging after costs a fifth of averaging every pixel."""
+    pixels = pixels[..., : RGB if pixels.shape[2] >= RGB else 1]
     longest = max(pixels.shape[:2])
     side = next(side for limit, side in THUMBNAIL_SIDES.items() if longest <= limit)
     if 5 * side < longest <= 11 * side:
         pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     sampled_side = side * (2 if longest <= 11 * side else 4)
-    return with_width(cv2.resize(pixels, (sampled_side, sampled_side)), side)
+    return np.asarray(as_rgb(np.atleast_3d(with_width(cv2.resize(pixels, (sampled_side, sampled_side)), side))))
 
 
 def with_width(picture: np.ndarray, width: int) -> np.ndarray:
@@ -65,10 +68,11 @@ def hashes_of(thumbnails: Sequence[np.ndarray]) -> list[bytes | None]:
 
 
 def colour_sample(pixels: np.ndarray) -> np.ndarray:
-    return cv2.resize(pixels, (64, 64))
+    return resized(pixels, (64, 64))
 
 
 def mean_colours(samples: Sequence[np.ndarray]) -> list[list[int]]:
     """From what `colour_sample` gives."""
-    planes = np.stack(cv2.split(with_width(np.concatenate(samples), 32))).reshape(3, len(samples), -1)
+    halved = resized(np.concatenate(samples), (32 * len(samples), 32), by_area=True)
+    planes = np.ascontiguousarray(halved.transpose(2, 0, 1)).reshape(halved.shape[2], len(samples), -1)
     return list(np.rint(planes.mean(axis=2).T).astype(int).tolist())

@@ -16,6 +16,9 @@ def recolour(planes: Planes, left: int, right: int, hsv: np.ndarray, scratch: np
     """
     if hsv[0] == 0 and hsv[1] == 1 and hsv[2] == 1:
         return
+    if len(planes) == 1:
+        _brighten(planes, left, right, hsv[2])
+        return
     values = scratch[0]
     stretches = scratch[1]
     hue_shift = int((hsv[0] - np.floor(hsv[0])) * 48 * 256)
@@ -28,6 +31,14 @@ def recolour(planes: Planes, left: int, right: int, hsv: np.ndarray, scratch: np
     for x in blocks(left, right):
         turned = _turn_hue(load_colours(planes, x), hue_shift, load(values, x), load(stretches, x))
         paint(planes, x, left, right, turned)
+
+
+@inlined
+def _brighten(planes: Planes, left: int, right: int, gain: float) -> None:
+    """Grey has only a value."""
+    for x in blocks(left, right):
+        value = minimum(convert(convert(load(planes[0], x), int32), float32) * gain + 0.5, 255)
+        paint(planes, x, left, right, (convert(convert(value, int32), uint16),))
 
 
 @inlined

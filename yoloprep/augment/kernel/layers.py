@@ -8,7 +8,7 @@ import numpy as np
 from yoloprep.augment import matrices
 from yoloprep.augment.kernel import rows
 from yoloprep.augment.kernel.jit import bytes_at, compiled, inlined, prefetch
-from yoloprep.augment.kernel.rows import PAIR_LEAD, Planes, Taps
+from yoloprep.augment.kernel.rows import Planes, Taps, lead_bytes, pixel_bytes
 from yoloprep.augment.matrices import Matrix
 
 SEAM_OVERLAP = 1e-6  # in pixels: rounding must not open a gap between two layers that touch
@@ -18,8 +18,9 @@ ROWS_AHEAD = 4  # how far below the current row the source is prefetched
 PreparedLayer = Any  # for annotations: a record of PREPARED_LAYER
 PREPARED_LAYER = np.dtype(
     [
-        ("address", np.int64),  # PAIR_LEAD before the image, so that a pixel's offset is the start of its pair
+        ("address", np.int64),  # of the band that is being drawn, less its lead
         ("byte_count", np.int64),
+        ("channels", np.int64),
         ("height", np.int64),
         ("width", np.int64),
         ("to_source", np.float64, (3, 3)),
@@ -37,11 +38,22 @@ PREPARED_LAYER = np.dtype(
 
 
 @compiled
-def prepare(layer: Any, address: int, size_hw: np.ndarray, prepared: PreparedLayer) -> None:
+def prepare(
+    layer: Any,
+    address: int,
+    size_hw: np.ndarray,
+    channels: int,
+    band: int,
+    group: tuple[int, ...],
+    prepared: PreparedLayer,
+) -> None:
+    """For drawing a group of planes, which begins with that band."""
+    lead = lead_bytes(group, channels)
+    prepared.channels = channels
     prepared.height = size_hw[0]
     prepared.width = size_hw[1]
-    prepared.address = address - PAIR_LEAD
-    prepared.byte_count = PAIR_LEAD + 3 * prepared.height * prepared.width
+    prepared.address = address + band - lead
+    prepared.byte_count = lead + channels * prepared.height * prepared.width - band
     to_unit = matrices.inverse(matrices.load(layer.to_output))
     to_source = matrices.chain(to_unit, matrices.scaling(float(prepared.width), float(prepared.height), 0.0, 0.0))
     matrices.store(to_source, prepared.to_source)
@@ -81,10 +93,10 @@ def columns_within(edges: np.ndarray, y: int, width: int) -> tuple[int, int]:
 
 
 @inlined
-def _find_taps(layer: PreparedLayer, to_source: Matrix, y: int, left: int, right: int, taps: Taps) -> None:
+def _find_taps(layer: PreparedLayer, to_source: Matrix, y: int, left: int, right: int, stride: int, taps: Taps) -> None:
     start = matrices.apply(to_source, left + 0.5, y + 0.5)
     step = to_source[0][0], to_source[1][0], to_source[2][0]
-    rows.find_taps(start, step, layer.height, layer.width, left, right, taps)
+    rows.find_taps(start, step, layer.height, layer.width, stride, left, right, taps)
 
 
 @inlined
@@ -93,18 +105,20 @@ def draw_upright(
 ) -> None:
     """Mix two source rows into one, then pick from it."""
     to_source = matrices.load(layer.to_source)
+    stride = pixel_bytes(planes, layer.channels)
     if layer.left != left or layer.right != right:
         layer.left = left
         layer.right = right
-        _find_taps(layer, (to_source[0], (0.0, 0.0, 0.0), to_source[2]), y, left, right, taps)
-        layer.first_byte = PAIR_LEAD + max(min(taps.lower[left], taps.lower[right - 1]) - 3, 0)
-        layer.end_byte = PAIR_LEAD + max(taps.lower[left], taps.lower[right - 1]) + 3
+        _find_taps(layer, (to_source[0], (0.0, 0.0, 0.0), to_source[2]), y, left, right, stride, taps)
+        lead = lead_bytes(planes, layer.channels)
+        layer.first_byte = lead + max(min(taps.lower[left], taps.lower[right - 1]) - stride, 0)
+        layer.end_byte = lead + max(taps.lower[left], taps.lower[right - 1]) + len(planes)
 
     _, v, depth = matrices.apply(to_source, 0.0, y + 0.5)
     source_y = min(max(v / depth - 0.5, 0.0), layer.height - 1)
     row, weight = divmod(int(source_y * 256 + 0.5), 256)
     source = bytes_at(layer.address, layer.byte_count)
-    row_bytes = 3 * layer.width
+    row_bytes = stride * layer.width
     first, end = layer.first_byte, layer.end_byte
     upper = source[row * row_bytes :]
     lower = source[min(row + 1, layer.height - 1) * row_bytes :]
@@ -114,7 +128,7 @@ def draw_upright(
     ahead = (row + (ROWS_AHEAD if goes_down else 1 - ROWS_AHEAD)) * row_bytes
     for index in range(ahead + first, ahead + end, CACHE_LINE):
         prefetch(source, index)
-    rows.pick_from_row(mixed, taps, left, right, planes)
+    rows.pick_from_row(mixed, stride, taps, left, right, planes)
 
 
 @inlined
@@ -122,7 +136,8 @@ def draw_slanted(layer: PreparedLayer, y: int, left: int, right: int, taps: Taps
     """Pick the four pixels around each point straight from the source."""
     to_source = matrices.load(layer.to_source)
     source = bytes_at(layer.address, layer.byte_count)
-    _find_taps(layer, to_source, y, left, right, taps)
+    stride = pixel_bytes(planes, layer.channels)
+    _find_taps(layer, to_source, y, left, right, stride, taps)
     # The CPU does not foresee a diagonal walk, so ask for what the rows below will read.
-    ahead = 3 * (round(ROWS_AHEAD * to_source[1][1]) * layer.width + round(ROWS_AHEAD * to_source[0][1]))
-    rows.pick_from_image(source, taps, left, right, ahead, y % 4, planes)
+    ahead = stride * (round(ROWS_AHEAD * to_source[1][1]) * layer.width + round(ROWS_AHEAD * to_source[0][1]))
+    rows.pick_from_image(source, stride, taps, left, right, ahead, y % 4, planes)

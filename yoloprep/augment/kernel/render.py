@@ -10,7 +10,7 @@ from yoloprep.augment.kernel.colour import recolour
 from yoloprep.augment.kernel.jit import compiled, entry_point, inlined
 from yoloprep.augment.kernel.lanes import WIDTH
 from yoloprep.augment.kernel.layers import PREPARED_LAYER, columns_within, draw_slanted, draw_upright, prepare
-from yoloprep.augment.kernel.rows import PAIR_LEAD, Planes, Taps
+from yoloprep.augment.kernel.rows import PAIR_BYTES, Planes, Taps
 from yoloprep.augment.layout import CUT_SCENE, MIXED_SCENE, NO_STENCIL, SCENES
 
 
@@ -31,13 +31,14 @@ def render(
     addresses: np.ndarray,
     stored_hw: np.ndarray,
     images: np.ndarray,
+    group: tuple[int, ...],
 ) -> None:
-    """Draw the plan into `images`, uint8 (B, 3, H, W).
+    """Draw the plan into `images`, uint8 (B, C, H, W), as many planes at a time as `group` is long: see `group_for`.
 
-    `addresses` says for each layer where its image lies, as RGB rows. The PAIR_LEAD bytes before must be readable too.
+    `addresses` says for each layer where its image lies. A pair and a pixel before that must be readable too.
     `stencils` have rows of bits, for the pasted layers.
     """
-    width = images.shape[3]
+    _, channels, _, width = images.shape
     most_layers = layers.shape[1]
     widest_source = 0
     for i in range(len(samples)):
@@ -48,26 +49,42 @@ def render(
         np.empty(most_layers, PREPARED_LAYER),
         np.empty((most_layers, 2, padded), np.int32),
         np.empty((most_layers, 2, padded), np.uint16),
-        np.empty(PAIR_LEAD + 3 * widest_source, np.uint8),
+        np.empty(PAIR_BYTES + channels * (widest_source + 1), np.uint8),
         np.empty((2, 3, padded), np.uint16),
         np.empty((2, padded), np.uint16),
     )
     for i in range(len(samples)):
-        for k in range(samples[i].scene_starts[SCENES]):
-            prepare(layers[i, k], addresses[i, k], stored_hw[layers[i, k].image], scratch.prepared_layers[k])
-        _draw_sample(samples[i], layers[i], stencils, scratch, images[i])
+        for band in range(0, channels, len(group)):
+            for k in range(samples[i].scene_starts[SCENES]):
+                size_hw = stored_hw[layers[i, k].image]
+                prepare(layers[i, k], addresses[i, k], size_hw, channels, band, group, scratch.prepared_layers[k])
+            _draw_sample(samples[i], layers[i], stencils, scratch, group, images[i, band : band + len(group)])
+
+
+def group_for(channels: int) -> tuple[int, ...]:
+    """RGB is drawn at once, since its colours change together. Other bands are drawn one by one."""
+    return (0, 1, 2) if channels == 3 else (0,)
+
+
+@inlined
+def _planes(rows_by_plane: np.ndarray, group: tuple[int, ...]) -> Planes:
+    if len(group) == 1:
+        return (rows_by_plane[0],)
+    return rows_by_plane[0], rows_by_plane[1], rows_by_plane[2]
 
 
 @compiled
-def _draw_sample(sample: Any, layers: np.ndarray, stencils: np.ndarray, scratch: Scratch, image: np.ndarray) -> None:
+def _draw_sample(
+    sample: Any, layers: np.ndarray, stencils: np.ndarray, scratch: Scratch, group: tuple[int, ...], image: np.ndarray
+) -> None:
     _, height, width = image.shape
-    planes = Planes(scratch.scenes[0, 0], scratch.scenes[0, 1], scratch.scenes[0, 2])
-    second = Planes(scratch.scenes[1, 0], scratch.scenes[1, 1], scratch.scenes[1, 2])
+    planes = _planes(scratch.scenes[0], group)
+    second = _planes(scratch.scenes[1], group)
     fill = _rgb(sample.fill_rgb)
     # The padding is recoloured once, on one pixel, and not in every row.
     rows.fill(planes, 0, 1, fill)
     recolour(planes, 0, 1, sample.hsv, scratch.colouring)
-    padding = planes.red[0], planes.green[0], planes.blue[0]
+    padding = planes[0][0], planes[len(group) // 2][0], planes[-1][0]
     for y in range(height):
         first = width  # of the columns that any layer covers
         end = 0
@@ -76,7 +93,7 @@ def _draw_sample(sample: Any, layers: np.ndarray, stencils: np.ndarray, scratch:
             if start >= stop:
                 continue
             target = second if scene == MIXED_SCENE else planes
-            rows.fill(target, start, stop if scene == CUT_SCENE else len(target.red), fill)
+            rows.fill(target, start, stop if scene == CUT_SCENE else len(target[0]), fill)
             for k in range(sample.scene_starts[scene], sample.scene_starts[scene + 1]):
                 left, right = _next_piece(layers[k], stencils, y, start, stop)
                 while left < right:
@@ -90,8 +107,8 @@ def _draw_sample(sample: Any, layers: np.ndarray, stencils: np.ndarray, scratch:
         recolour(planes, first, end, sample.hsv, scratch.colouring)
         rows.fill(planes, 0, first, padding)
         rows.fill(planes, max(first, end), width, padding)
-        for channel in range(3):
-            rows.write_out(scratch.scenes[0, channel], image[2 - channel if sample.is_bgr else channel, y])
+        for plane in range(len(group)):
+            rows.write_out(planes[plane], image[len(group) - 1 - plane if sample.is_bgr else plane, y])
 
 
 @inlined

@@ -1,10 +1,11 @@
 """The renderer's inner loops. Each is one pass over one row, a block of WIDTH pixels at a time.
 
-A row in the making is a `Planes`: red, green and blue as uint16, padded to whole blocks. A *pair* is the 8 bytes that
-end with a source pixel, which hold its left neighbour too. Weights run from 0 to 256.
+A row in the making is `Planes`: a tuple of three uint16 rows for RGB, or of one for any other band, padded to whole
+blocks. Its length is known when it is compiled, so testing it costs nothing. A *pair* is the 8 bytes that end with a
+source pixel, which hold its left neighbour too. Weights run from 0 to 256.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32, int32, uint8, uint16, uint32
@@ -24,14 +25,9 @@ from yoloprep.augment.kernel.lanes import (
 )
 from yoloprep.augment.matrices import Row
 
-PAIR_LEAD = 5  # the bytes of a pair that come before its last pixel
-Colours = tuple[Vector, Vector, Vector]
-
-
-class Planes(NamedTuple):
-    red: np.ndarray
-    green: np.ndarray
-    blue: np.ndarray
+PAIR_BYTES = 8
+Colours = Any  # a Vector for each plane
+Planes = Any  # an array for each
 
 
 class Taps(NamedTuple):
@@ -56,12 +52,16 @@ def mix(first: Vector, second: Vector, weight: Vector) -> Vector:
 
 @inlined
 def mix_colours(first: Colours, second: Colours, weight: Vector) -> Colours:
+    if len(first) == 1:
+        return (mix(first[0], second[0], weight),)
     return mix(first[0], second[0], weight), mix(first[1], second[1], weight), mix(first[2], second[2], weight)
 
 
 @inlined
 def load_colours(planes: Planes, x: int) -> Colours:
-    return load(planes.red, x), load(planes.green, x), load(planes.blue, x)
+    if len(planes) == 1:
+        return (load(planes[0], x),)
+    return load(planes[0], x), load(planes[1], x), load(planes[2], x)
 
 
 @inlined
@@ -69,18 +69,31 @@ def paint(planes: Planes, x: int, left: int, right: int, colours: Colours) -> No
     """Write the block at `x`, as far as it lies within left..right."""
     if x < left or x + WIDTH > right:
         inside = convert(lane_numbers() + (x - left), uint32) < right - left
-        red, green, blue = load_colours(planes, x)
-        colours = where(inside, colours[0], red), where(inside, colours[1], green), where(inside, colours[2], blue)
-    store(planes.red, x, colours[0])
-    store(planes.green, x, colours[1])
-    store(planes.blue, x, colours[2])
+        for plane in range(len(planes)):
+            store(planes[plane], x, where(inside, colours[plane], load(planes[plane], x)))
+    else:
+        for plane in range(len(planes)):
+            store(planes[plane], x, colours[plane])
 
 
 @inlined
 def fill(planes: Planes, left: int, right: int, rgb: tuple[int, int, int]) -> None:
+    """One plane gets the first value."""
     nothing = convert(lane_numbers(), uint16) * 0
     for x in blocks(left, right):
         paint(planes, x, left, right, (nothing + rgb[0], nothing + rgb[1], nothing + rgb[2]))
+
+
+@inlined
+def pixel_bytes(planes: Planes, channels: int) -> int:
+    """Of the source. For RGB it is a constant."""
+    return 3 if len(planes) == 3 else channels
+
+
+@inlined
+def lead_bytes(planes: Planes, channels: int) -> int:
+    """How far before a source pixel its reads begin, so that the pixel's offset says where to read."""
+    return PAIR_BYTES - 3 if len(planes) == 3 else PAIR_BYTES - 1 + channels
 
 
 @inlined
@@ -91,22 +104,30 @@ def _tap(coordinate: Vector, size: int) -> tuple[Vector, Vector]:
 
 
 @inlined
-def find_taps(start: Row, step: Row, height: int, width: int, left: int, right: int, taps: Taps) -> None:
-    """Walk a line through the source. It is at the homogeneous point `start` in column `left`."""
+def find_taps(start: Row, step: Row, height: int, width: int, stride: int, left: int, right: int, taps: Taps) -> None:
+    """Walk a line through the source. It is at the homogeneous point `start` in column `left`.
+
+    `stride` is the bytes of a pixel.
+    """
     for x in blocks(left, right):
         along = convert(lane_numbers() + (x - left), float32)
         depth = 1 / (along * step[2] + start[2])
         column, x_weight = _tap((along * step[0] + start[0]) * depth, width)
         row, y_weight = _tap((along * step[1] + start[1]) * depth, height)
-        lower = (row * width + column) * 3
+        lower = (row * width + column) * stride
         store(taps.lower, x, lower)
-        store(taps.upper, x, where(row == 0, lower, lower - 3 * width))
+        store(taps.upper, x, where(row == 0, lower, lower - stride * width))
         store(taps.x_weight, x, x_weight)
         store(taps.y_weight, x, y_weight)
 
 
 @inlined
-def _pick(data: np.ndarray, starts: np.ndarray, x: int, weight: Vector) -> Colours:
+def _pick(planes: Planes, data: np.ndarray, channels: int, starts: np.ndarray, x: int, weight: Vector) -> Colours:
+    if len(planes) == 1:
+        last_two = gather_words(data[channels:], starts, x)[3]
+        # Among other bands, the left neighbour is not the byte before.
+        neighbour = last_two & 255 if channels == 1 else gather_words(data, starts, x)[3] >> 8
+        return (mix(neighbour, last_two >> 8, weight),)
     _, red_green, blue_red, green_blue = gather_words(data, starts, x)
     first = red_green & 255, red_green >> 8, blue_red & 255
     second = blue_red >> 8, green_blue & 255, green_blue >> 8
@@ -125,22 +146,22 @@ def mix_source_rows(upper: np.ndarray, lower: np.ndarray, weight: int, out: np.n
 
 
 @inlined
-def pick_from_row(row: np.ndarray, taps: Taps, left: int, right: int, planes: Planes) -> None:
+def pick_from_row(row: np.ndarray, channels: int, taps: Taps, left: int, right: int, planes: Planes) -> None:
     for x in blocks(left, right):
-        paint(planes, x, left, right, _pick(row, taps.lower, x, load(taps.x_weight, x)))
+        paint(planes, x, left, right, _pick(planes, row, channels, taps.lower, x, load(taps.x_weight, x)))
 
 
 @inlined
 def pick_from_image(
-    image: np.ndarray, taps: Taps, left: int, right: int, ahead: int, phase: int, planes: Planes
+    image: np.ndarray, channels: int, taps: Taps, left: int, right: int, ahead: int, phase: int, planes: Planes
 ) -> None:
     """Every fourth pixel prefetches the bytes `ahead` of it. `phase` says which, so that four rows cover them all."""
     for x in blocks(left, right):
         for lane in range(0, WIDTH, 4):
             prefetch(image, taps.lower[x + lane + phase] + ahead)
         weight = load(taps.x_weight, x)
-        upper = _pick(image, taps.upper, x, weight)
-        lower = _pick(image, taps.lower, x, weight)
+        upper = _pick(planes, image, channels, taps.upper, x, weight)
+        lower = _pick(planes, image, channels, taps.lower, x, weight)
         paint(planes, x, left, right, mix_colours(upper, lower, load(taps.y_weight, x)))
 
 

@@ -34,7 +34,7 @@ def compare_with_previous(dataset: IndexedDataset, manifest: Manifest, job: Job)
         raise DataError(loss_message(losses, "If the loss is meant, build once with --no-strict."))
 
     decoded = sum(part.decoded for part in dataset.parts)
-    listed = sum(split.images + split.rejected for split in manifest.splits.values())
+    listed = sum(part.tally.listed for part in dataset.parts)
     old, new = _parts_that_differ(previous, job.output, manifest)
     counts, edited = _count_changes(old, new)
     by_options = samples_relabelled(previous, job.output, manifest) - edited

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from yoloprep.building.parts import IMAGE, SAMPLES
+from yoloprep.building.parts import IMAGE, SAMPLES, TILE
 from yoloprep.building.reuse.keys import MEMO_VERSION
 from yoloprep.building.reuse.memo import read_memo, read_receipt, write_receipt
 from yoloprep.cache.damage import damaged
@@ -20,6 +20,7 @@ from yoloprep.cache.shard_writer import ShardWriter
 from yoloprep.cache.shards import SHARD_BYTES, is_mostly_dead, read_stored
 from yoloprep.cache.tables import SET_ASIDE, write_table
 from yoloprep.storage.write_behind import WriteBehind
+from yoloprep.support.ragged import lengths_of, lists_of
 
 _LIVE = ["shard", "offset", "length", "fingerprint"]
 
@@ -112,7 +113,10 @@ class Compaction:
 
     def _moved_records(self, images: pa.StructArray) -> pa.StructArray:
         moved = self._moved(pa.table(images.flatten(), IMAGE.names))
-        return pa.StructArray.from_arrays([column.combine_chunks() for column in moved.columns], fields=list(IMAGE))
+        by_image = moved["tiles"].combine_chunks()
+        tiles = self._moved(pa.table(by_image.flatten().flatten(), TILE.names))
+        moved_tiles = pc.if_else(by_image.is_null(), by_image, lists_of(_as_structs(tiles, TILE), lengths_of(by_image)))
+        return _as_structs(moved.set_column(IMAGE.names.index("tiles"), "tiles", moved_tiles), IMAGE)
 
     def _moved(self, rows: pa.Table) -> pa.Table:
         """With the new place of each image that has one."""
@@ -127,6 +131,10 @@ class Compaction:
             values = pc.coalesce(pa.array(new_columns[name], rows[name].type), rows[name])
             rows = rows.set_column(rows.column_names.index(name), name, values)
         return rows
+
+
+def _as_structs(table: pa.Table, kind: pa.StructType) -> pa.StructArray:
+    return pa.StructArray.from_arrays([column.combine_chunks() for column in table.columns], fields=list(kind))
 
 
 def _live_images(cache: str, manifest: Manifest) -> pa.Table:

@@ -62,7 +62,13 @@ class CocoLayout:
             for annotation in image.annotations
         ]
         facts = self._facts
-        own_facts = {"names": self._names, "task": facts.task, "kpt_shape": facts.keypoints, "flip_idx": facts.flip_idx}
+        own_facts = {
+            "names": self._names,
+            "task": facts.task,
+            "kpt_shape": facts.keypoints,
+            "flip_idx": facts.flip_idx,
+            "channels": facts.channels,
+        }
         document = {
             "info": {"description": split},
             "yoloprep": msgspec.convert(own_facts, OwnFacts),

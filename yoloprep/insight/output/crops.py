@@ -10,6 +10,7 @@ from yoloprep.geometry.boxes import centres_of
 from yoloprep.insight.output.file_names import unique_names
 from yoloprep.insight.output.images import as_jpeg
 from yoloprep.insight.output.writing import Sample, Written
+from yoloprep.model.pixel_format import as_rgb
 from yoloprep.storage import files
 
 CROP_GAIN = 1.3
@@ -24,7 +25,8 @@ class CropsLayout:
 
     def write(self, sample: Sample) -> Written:
         row = sample.row
-        with sample.image.pixels() as pixels:
+        with sample.image.pixels() as bands:
+            pixels = np.ascontiguousarray(as_rgb(bands))
             for at, (number, box_xyxy) in enumerate(zip(row["classes"], row["boxes_xyxy"], strict=True)):
                 crop = square_crop(pixels, box_xyxy, row["original_width"])
                 folder = f"{self._folder}/{row['split']}/{self._class_folders[number]}"

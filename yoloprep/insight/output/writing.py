@@ -6,17 +6,20 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
 from typing import NamedTuple, Protocol
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from yoloprep.insight.output.file_names import unique_names
 from yoloprep.insight.output.images import ExportedImage
+from yoloprep.insight.output.originals import are_pieces, pieces_of
 from yoloprep.insight.reading import OpenCache, Row
 from yoloprep.storage import files
 from yoloprep.support.machine import usable_cores
 
 REPAIRS = ["image-truncated", "image-damaged"]
 ROWS_AT_ONCE = 256
+PIECES_AT_ONCE = 16  # they wait as pixels
 
 
 class Sample(NamedTuple):
@@ -53,18 +56,19 @@ def write_dataset(opened: OpenCache, index: pa.Table, layout: Layout) -> Totals:
     findings = opened.findings()
     repaired = set(findings.filter(pc.is_in(findings["code"], pa.array(REPAIRS)))["image"].to_pylist())
 
-    def write(row: Row, stem: str) -> tuple[Written, bool]:
+    def write(row: Row, stem: str, piece: np.ndarray | None) -> tuple[Written, bool]:
         was_repaired = row["path"] in repaired
-        image = ExportedImage(opened, row, was_repaired)
+        image = ExportedImage(opened, row, was_repaired, piece)
         return layout.write(Sample(row, stem, image, was_repaired)), image.is_from_cache
 
-    stems = _stems(index["path"].to_pylist())
+    stems = _stems(index)
+    pieces = pieces_of(opened, index)
     left_out: Counter[str] = Counter()
     image_files = []
     from_cache = 0
     with ThreadPoolExecutor(2 * usable_cores()) as threads:
-        for batch in index.to_batches(ROWS_AT_ONCE):
-            for written, is_from_cache in threads.map(write, batch.to_pylist(), stems):
+        for batch in index.to_batches(PIECES_AT_ONCE if are_pieces(index) else ROWS_AT_ONCE):
+            for written, is_from_cache in threads.map(write, batch.to_pylist(), stems, pieces):
                 left_out += written.left_out
                 image_files.append(written.image_file)
                 from_cache += is_from_cache
@@ -73,8 +77,11 @@ def write_dataset(opened: OpenCache, index: pa.Table, layout: Layout) -> Totals:
     return Totals(splits, len(pc.list_flatten(index["classes"])), from_cache, dict(left_out), image_files)
 
 
-def _stems(paths: list[str]) -> Iterator[str]:
-    return unique_names(PurePosixPath(path.replace("\\", "_")).stem for path in paths)
+def _stems(index: pa.Table) -> Iterator[str]:
+    """A tile's ends with its left and top."""
+    stems = (PurePosixPath(path.replace("\\", "_")).stem for path in index["path"].to_pylist())
+    corners = (f"__{crop[0]}_{crop[1]}" if crop else "" for crop in index["crop"].to_pylist())
+    return unique_names(map(str.__add__, stems, corners))
 
 
 def write_image(folder: str, sample: Sample, may_link: bool) -> str:

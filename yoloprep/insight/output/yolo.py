@@ -13,6 +13,7 @@ from yoloprep.insight.output.writing import Sample, Written, write_image
 from yoloprep.insight.reading import polygon_parts_of
 from yoloprep.model.facts import DatasetFacts
 from yoloprep.model.instances import POINTS, joined_parts
+from yoloprep.model.pixel_format import RGB
 from yoloprep.settings import KptShape
 from yoloprep.sources.data_yaml import VAL_IS_TRAIN
 from yoloprep.storage import files
@@ -84,6 +85,8 @@ class YoloLayout:
             document |= {"val": document["train"], VAL_IS_TRAIN: True} if "train" in splits else {}
         if facts.task:
             document["task"] = facts.task
+        if facts.channels not in (None, RGB):
+            document["channels"] = facts.channels
         document["names"] = dict(enumerate(facts.names or []))
         if facts.keypoints:
             document["kpt_shape"] = list(facts.keypoints)

@@ -63,9 +63,12 @@ class Collate:
         if not self.pads and any(picture.size_hw != picture.frame.shape[1:] for picture in pictures):
             raise UsageError("This model takes stretched images with no padding. Load them with keep_aspect=False.")
         height, width = np.max([picture.size_hw for picture in pictures], axis=0).tolist()
+        channels = len(pictures[0].frame)
+        if not channels == len(self.mean) == len(self.std):
+            raise UsageError(f"These images have {channels} channels. Give Collate a mean and a std for each.")
         gains = np.divide(1 / 255, self.std, dtype=np.float32)
         offsets = -np.divide(self.mean, self.std, dtype=np.float32)
-        pixel_values = new_tensor((len(pictures), 3, height, width), torch.float32, like=samples)
+        pixel_values = new_tensor((len(pictures), channels, height, width), torch.float32, like=samples)
         for picture, out in zip(pictures, pixel_values.numpy(), strict=True):
             picture.write_pixels(out, gains, offsets)
 
@@ -77,11 +80,15 @@ class Collate:
         batch["labels"] = [_label(picture, height, width) for picture in pictures]
         batch.paths = tuple(picture.path for picture in pictures)
         # The processor takes predictions back to the originals itself.
-        batch.shapes = tuple(each.shapes and Shapes(each.shapes.original_hw, ((1, 1), (0, 0))) for each in pictures)
+        batch.shapes = tuple(each.shapes and _unscaled(each.shapes) for each in pictures)
         return batch
 
 
 collate = Collate()
+
+
+def _unscaled(shapes: Shapes) -> Shapes:
+    return shapes.with_local(Shapes(shapes.local.original_hw, ((1, 1), (0, 0))))
 
 
 def _write_mask(height: int, width: int, out: np.ndarray) -> None:
@@ -99,7 +106,7 @@ def _label(picture: Unpadded, padded_height: int, padded_width: int) -> dict[str
         "area": boxes[:, 2] * boxes[:, 3],
         "iscrowd": np.zeros(len(boxes), np.int64),
         "size": np.array(picture.size_hw),
-        "orig_size": np.array(picture.shapes.original_hw if picture.shapes else picture.size_hw),
+        "orig_size": np.array(picture.shapes.local.original_hw if picture.shapes else picture.size_hw),
     }
     if picture.masks is not None:
         label["masks"] = np.pad(picture.masks, ((0, 0), (0, padded_height - height), (0, padded_width - width)))

@@ -39,7 +39,9 @@ class Data:
         self._home = home.folder_for(self._origin, theirs and theirs["train"], self._options)
         if theirs:
             self._follow(theirs, split, for_training or (split == "val" and self._has_trained(theirs, img_size)))
-        self._describe(theirs, info(self.cache(img_size)))
+        summary = info(self.cache(img_size))
+        self.value_range = summary["pixel_format"]["value_range"]
+        self._describe(theirs, summary)
 
     def cache(self, img_size: int) -> str:
         if self._is_cache:
@@ -55,9 +57,7 @@ class Data:
 
     def _follow(self, theirs: dict[str, Any], split: str, with_train: bool) -> None:
         """Make a source of the paths and the names as they read them."""
-        if theirs["channels"] != 3:
-            raise UsageError(f"{self.yaml} has channels: {theirs['channels']}. yoloprep supports RGB alone.")
-        keys = "names", "task", "kpt_shape", "flip_idx"
+        keys = "names", "task", "kpt_shape", "flip_idx", "channels"
         stated = {name: theirs[name] for name in keys if theirs.get(name)} | {"path": os.path.abspath(theirs["path"])}
         if with_train:
             self._sources = [self._write("source.yaml", {name: theirs[name] for name in ("train", split)} | stated)]
@@ -70,10 +70,12 @@ class Data:
     def _describe(self, theirs: dict[str, Any] | None, summary: dict[str, Any]) -> None:
         """Write a YAML for them, unless theirs tells the truth."""
         kpt_shape = summary["settings"]["kpt_shape"]
-        if theirs and list(theirs["names"].values()) == summary["names"] and theirs.get("kpt_shape") == kpt_shape:
+        channels = summary["pixel_format"]["channels"]
+        truth = [summary["names"], kpt_shape, channels]
+        if theirs and [list(theirs["names"].values()), theirs.get("kpt_shape"), theirs["channels"]] == truth:
             return
         places = dict.fromkeys(("train", "val", *summary["splits"]), self._home)  # they only check that it exists
-        document = places | {"names": summary["names"]}
+        document = places | {"names": summary["names"], "channels": channels}
         if kpt_shape:
             document["kpt_shape"] = kpt_shape
             document |= {name: theirs[name] for name in ("kpt_names", "kpt_oks_sigmas") if theirs and name in theirs}

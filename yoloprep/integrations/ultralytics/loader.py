@@ -47,8 +47,8 @@ def as_dict(batch: AnyBatch, has_mask_maps: bool = False) -> dict[str, Any]:
         "img": batch.images,
         "im_file": batch.paths,
         "resized_shape": (tuple(batch.images.shape[2:]),) * len(batch.paths),
-        "ori_shape": tuple(shapes and shapes.original_hw for shapes in batch.shapes),
-        "ratio_pad": tuple(shapes and shapes.ratio_pad for shapes in batch.shapes),
+        "ori_shape": tuple(shapes and shapes.local.original_hw for shapes in batch.shapes),
+        "ratio_pad": tuple(shapes and shapes.local.ratio_pad for shapes in batch.shapes),
     }
 
 

@@ -28,6 +28,8 @@ class ScoringValidator(DetectionValidator):
         if they_know_it or self.args.single_cls or not self.args.save_json:
             return
         dataset = self.dataloader.dataset.shards
+        if dataset.catalog.crops is not None:  # they score each tile by itself
+            return
         ids = source_ids(dataset)
         unknown = [None] * (self.nc - len(ids.categories))  # the model may have more classes than the data
         self.class_map = unique_ids([*map(str, ids.categories), *unknown])

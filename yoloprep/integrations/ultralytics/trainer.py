@@ -24,6 +24,7 @@ VALIDATION_PAD = 0.5
 NO_RANK = -1  # their word for a job of one process
 STRETCHED = {"keep_aspect": False, "rect": False}
 STRETCHED_CACHE = {"resize": "stretch"}
+VALUE_RANGE = "yoloprep_value_range"  # an attribute of the model too: deep images must be scaled as it learnt them
 MARK = "fed_by_yoloprep"  # an attribute of a model that we trained, which its checkpoints keep
 
 
@@ -46,6 +47,8 @@ class Validator(ScoringValidator):
             self.build_options = {**STRETCHED_CACHE, **self.build_options}
         if trainer is not None:
             return super().__call__(trainer, model, **options)
+        if getattr(model, VALUE_RANGE, None) and "bit_depth" not in self.build_options:
+            self.build_options = {"value_range": getattr(model, VALUE_RANGE), **self.build_options}
         self.source = self.source or Data(self.args, _side(self.args.imgsz), self.build_options, for_training=False)
         with replaced(self.args, data=self.source.yaml):
             return super().__call__(trainer, model, **options)
@@ -83,6 +86,7 @@ class Trainer(DetectionTrainer):
     def set_model_attributes(self) -> None:
         super().set_model_attributes()
         setattr(self.model, MARK, True)
+        setattr(self.model, VALUE_RANGE, self.source.value_range)
 
     def get_dataset(self) -> dict[str, Any]:
         augment_of(self.args)  # refuses what is unsupported, before any work
