@@ -147,6 +147,7 @@ def media_memory(workspace):
     cases = {
         "two JPEGs of 20,000 px, in tiles": (huge(workspace, ".jpg"), "--tile=640"),
         "two PNGs of 20,000 px, in tiles": (huge(workspace, ".png"), "--tile=640"),
+        "two TIFFs of 20,000 px, in tiles": (huge(workspace, ".tif"), "--tile=640"),
         "an hour of 360p video, at 160 px": (clip(workspace, 108_000, 360, 640), "--img-size=160"),
     }
     heading("build of", "time", "peak memory")

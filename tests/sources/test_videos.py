@@ -80,7 +80,7 @@ def test_frames_that_an_edit_trims_away_are_not_counted(tmp_path):
 
 
 LABELS = {
-    "mot from 0": {"a.txt": mot_text(range(12), first=0)},
+    "mot from 0": {"a.TXT": mot_text(range(12), first=0)},
     "mot with a heading": {"gt/gt.txt": "frame,id,x,y,w,h\r\n" + mot_text(range(12)).replace(",1,1,1", ",1,-1,-1,-1")},
     "cvat": {"annotations.xml": cvat_text(range(12))},
     "cvat's yolo": {f"obj_train_data/frame_{n:06}.txt": yolo_text(n) for n in range(12)},
@@ -122,7 +122,7 @@ def test_numbered_files_that_could_count_from_0_or_1_are_a_question(tmp_path):
 
 def test_mot_flags_faults_and_frames_beyond_the_end(tmp_path):
     write_clip(tmp_path / "data/a.mp4", 12)
-    rows = mot_text(range(14)) + "3,8,1,1,9,9,0,7,1\n4,9,1,1,9,nine,1,1,1\n"
+    rows = mot_text(range(14)) + "3,8,1,1,9,9,0,7,1\n4,9,1,1,,9,1,1,1\n"
     write(tmp_path / "data", {"gt/gt.txt": rows, "gt/labels.txt": "square"})
     result = build(tmp_path)
     assert result["findings"] == {"box-ignored": 1, "label-malformed": 1, "frames-missing": 1}

@@ -181,7 +181,8 @@ def test_real_files_of_every_format(real_data, capfd):
         known = path.match("rot*.avif") or path.match("*orientation_*.webp") or path.name == "transparency.avif"
         if not (known or image.findings or path.suffix in (".heif", ".dng")):
             expected = cv2.resize(cv2.imread(str(path))[..., ::-1], image.pixels.shape[1::-1])
-            assert np.array_equal(image.pixels, expected), path
+            is_rounded_otherwise = "16" in path.name and path.suffix.startswith(".tif")  # OpenCV divides those by 257
+            assert np.abs(image.pixels.astype(int) - expected).max() <= 2 * is_rounded_otherwise, path
             compared += 1
     assert compared > 180
 

@@ -20,6 +20,8 @@ from yoloprep.verify.duplicates import NO_TWIN, Hashes, ThumbnailReader, Twins
 def find_duplicates(dataset: IndexedDataset, job: Job) -> IndexedDataset:
     """An image gets at most one finding for an earlier twin in its split, and one for a twin or its group in train."""
     parts = dataset.parts
+    if _are_one_clip(parts):
+        return dataset
 
     @cache
     def index() -> pa.Table:
@@ -45,6 +47,12 @@ def find_duplicates(dataset: IndexedDataset, job: Job) -> IndexedDataset:
         *_findings(repeat_codes, repeats, paths, splits),
     ]
     return dataset.with_findings(findings, [finding.file for finding in findings], job)
+
+
+def _are_one_clip(parts: list[IndexedPart]) -> bool:
+    if not all(part.are_frames.all() for part in parts):
+        return False
+    return len({(part.split, group) for part in parts for group in np.unique(part.groups).tolist()}) == 1
 
 
 def _share_a_group(parts: list[IndexedPart], twins: np.ndarray) -> np.ndarray:

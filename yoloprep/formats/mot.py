@@ -1,5 +1,6 @@
 """MOT's gt.txt: a row for each object in each frame of one video."""
 
+import re
 from collections import defaultdict
 
 from yoloprep.findings import Finding
@@ -7,9 +8,11 @@ from yoloprep.formats.interface import Format, Malformed, one_by_one
 from yoloprep.formats.syntax import are_numbers, number, word_rows, wrong_row
 from yoloprep.model.instances import Instance
 from yoloprep.model.labels import Labels
+from yoloprep.support.text import stripped_lines
 
 FEWEST_COLUMNS = 6
 WORLD_COLUMNS = 10  # MOT15's rows end with a position in the world, and have no class
+_EMPTY_CELL = re.compile(r"([,;\t]) *\1[,;\t ]*[^,;\t ]")
 
 
 def recognises(text: str) -> bool:
@@ -21,12 +24,15 @@ def recognises(text: str) -> bool:
 def shares_by_frame(text: str) -> dict[int, bytes]:
     """Each frame's rows, under the file's own number for it. A row gets its line in front."""
     rows: dict[int, list[str]] = defaultdict(list)
+    lines = stripped_lines(text)
     for line, words in word_rows(text, FEWEST_COLUMNS):
         is_heading = not rows and not any(are_numbers([word]) for word in words)
         if is_heading or words[0].startswith("#"):
             continue
         if not (number(words[0]) >= 0 and number(words[0]) % 1 == 0):
             raise Malformed(f"it does not begin with a frame's number: {wrong_row(words, line)}", line)
+        if _EMPTY_CELL.search(lines[line - 1]):  # the columns after it would seem to be earlier ones
+            words.append("(a cell is empty)")
         rows[int(number(words[0]))].append("\t".join([str(line), *words]))
     return {frame: "\n".join(own).encode() for frame, own in rows.items()}
 

@@ -43,9 +43,9 @@ def labels_of(search: Search, video: str) -> VideoLabels | None:
     wanted = search.settings.label_format
     candidates = [f"{each}/{stem}{suffix}" for each in shared for suffix in (".txt", ".xml")]
     candidates += [f"{each}/{name}" for each in own for name in ("gt/gt.txt", "gt.txt", "annotations.xml")]
-    for path in filter(search.tree.is_file, candidates):
-        label_format = mot.FORMAT if path.endswith(".txt") else cvat.FORMAT
-        is_labels = path.endswith("gt.txt") or label_format.recognises(glimpse(path))
+    for path in (found for each in candidates for found in _in_any_case(search, each)):
+        label_format = mot.FORMAT if path.lower().endswith(".txt") else cvat.FORMAT
+        is_labels = path.lower().endswith("gt.txt") or label_format.recognises(glimpse(path))
         if is_labels and wanted in (None, label_format.name):
             search.read.add(path)
             return _read_one_file(path)
@@ -54,6 +54,11 @@ def labels_of(search: Search, video: str) -> VideoLabels | None:
             search.read.update(by_number.values())
             return VideoLabels("yolo", each, own_files=by_number)
     return None
+
+
+def _in_any_case(search: Search, path: str) -> list[str]:
+    """The file, with its extension in small letters or in capitals."""
+    return list(filter(search.tree.is_file, [path, path[:-4] + path[-4:].upper()]))
 
 
 def _folders(search: Search, folder: str, stem: str) -> tuple[list[str], list[str]]:
@@ -72,7 +77,7 @@ def _folders(search: Search, folder: str, stem: str) -> tuple[list[str], list[st
 def _read_one_file(path: str) -> VideoLabels:
     text = decode_text(files.read(path, MAX_COLLECTION_BYTES))
     try:
-        if path.endswith(".txt"):
+        if path.lower().endswith(".txt"):
             shares = mot.shares_by_frame(text)
             return VideoLabels("mot", path, shares, no_objects=b"", first_frame=0 if 0 in shares else 1)
         shares, labelled, facts = cvat.list_frames(text)

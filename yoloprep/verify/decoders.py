@@ -24,8 +24,7 @@ from yoloprep.verify.tiff import MAGIC, opened_tiff
 
 MIN_SIDE = 10
 MOST_BANDS = 1024
-ROWS_AT_ONCE = 256
-HUGE_PIXELS = 2**26  # Pillow would hold three copies of such a PNG
+HUGE_PIXELS = 2**26  # Pillow and OpenCV would each hold such an image more than once
 _PNG_BIT_DEPTH_AT = 24
 
 
@@ -126,21 +125,31 @@ def _decode(data: bytes, admit: Callable[..., None], settings: Settings) -> Deco
     image = open_image(data)
     admit(*image.size)
     keeps_alpha = image.mode == "RGBA" and settings.channels == 4
+    if image.format == "PNG" and image.width * image.height > HUGE_PIXELS:
+        return _decode_huge_png(data, keeps_alpha, _orientation(image.info.get("exif")))
     if image.format == "PNG" and data[_PNG_BIT_DEPTH_AT] == 16:
         # Pillow finds any damage first, since libpng would print its complaint.
         image.verify()
         open_image(data).load()
         return _decode_with_opencv(data, keeps_alpha)
-    is_huge_png = image.format == "PNG" and image.width * image.height > HUGE_PIXELS
-    if is_huge_png or image.format in ("BMP", "JPEG2000", "PPM"):
+    if image.format in ("BMP", "JPEG2000", "PPM"):
         return _decode_with_opencv(data, keeps_alpha)
     pixels = np.asarray(image) if keeps_alpha else rgb_of(image, data)
     return Decoded(pixels, _orientation(image.info.get("exif")), len(pixels), [])
 
 
+def _decode_huge_png(data: bytes, keeps_alpha: bool, orientation: int) -> Decoded:
+    import imagecodecs
+
+    pixels = np.atleast_3d(imagecodecs.png_decode(data))
+    has_alpha = pixels.shape[2] in (2, 4)
+    return Decoded(pixels[..., :-1] if has_alpha and not keeps_alpha else pixels, orientation, len(pixels), [])
+
+
 def _decode_tiff(data: bytes, admit: Callable[..., None], settings: Settings) -> Decoded:
     with opened_tiff(data) as tiff:
-        if tiff.is_a_plain_picture:
+        is_huge = tiff.width * tiff.height > HUGE_PIXELS
+        if not tiff.has_plain_bands or (tiff.is_a_picture and not is_huge):
             admit(tiff.width, tiff.height)
             return _decode_with_opencv(data)
         if tiff.dtype is None or tiff.dtype.kind not in "uif":
@@ -182,7 +191,5 @@ def _decode_with_opencv(data: bytes, keeps_alpha: bool = False) -> Decoded:
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if pixels is None:
         raise Rejected("image-unreadable", "it is damaged, or of a kind that OpenCV does not decode")
-    for row in range(0, len(pixels), ROWS_AT_ONCE):  # in place, since OpenCV would copy a huge image whole
-        rows = pixels[row : row + ROWS_AT_ONCE]
-        rows[:] = cv2.cvtColor(rows, cv2.COLOR_BGRA2RGBA if keeps_alpha else cv2.COLOR_BGR2RGB)
+    pixels = cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGBA if keeps_alpha else cv2.COLOR_BGR2RGB)
     return Decoded(pixels, UPRIGHT, len(pixels), [])

@@ -49,12 +49,12 @@ def verify_frame(frame: Frame | None, settings: Settings) -> Iterator[VerifiedIm
             raise Rejected("image-unreadable", "this frame does not decode")
         findings = [Finding("image-damaged", "the decoder filled in a part")] if frame.is_damaged else []
         decoded = Decoded(frame.pixels, frame.orientation, len(frame.pixels), findings)
-        yield from _pieces_of(in_the_datasets_format(decoded, settings), settings)
+        yield from _pieces_of(in_the_datasets_format(decoded, settings), settings, is_frame=True)
     except Rejected as rejection:
         yield VerifiedImage(None, [rejection.finding])
 
 
-def _pieces_of(decoded: Decoded, settings: Settings) -> Iterator[VerifiedImage]:
+def _pieces_of(decoded: Decoded, settings: Settings, is_frame: bool = False) -> Iterator[VerifiedImage]:
     if any(rejects(finding.code) for finding in decoded.findings):
         yield VerifiedImage(None, decoded.findings)
         return
@@ -64,7 +64,7 @@ def _pieces_of(decoded: Decoded, settings: Settings) -> Iterator[VerifiedImage]:
         pixels = upright_pixels(pixels, decoded.orientation, photo_memory(pixels.shape))
     height, width = pixels.shape[:2]
     real_share = decoded.real_rows / len(decoded.pixels)
-    for_thumbnail = shrunk(pixels)
+    for_thumbnail = shrunk(pixels, is_frame)
     tiles = tiles_of(height, width, settings.tile, settings.overlap_px()) if settings.tile else [None]
     for tile in tiles:
         piece = pixels[tile.top :, tile.left :][: tile.height, : tile.width] if tile else pixels

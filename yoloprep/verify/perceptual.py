@@ -22,14 +22,17 @@ _BY_FREQUENCY = np.argsort(np.add.outer(np.arange(HASHED_SIDE), np.arange(HASHED
 _HASHED = _BY_FREQUENCY[1 : 1 + 8 * HASH_BYTES]  # the very lowest is the mean
 
 
-def shrunk(pixels: np.ndarray) -> np.ndarray:
-    """RGB, at the side of its thumbnail. Sampling first and averaging after costs a fifth of averaging every pixel."""
+def shrunk(pixels: np.ndarray, is_frame: bool = False) -> np.ndarray:
+    """RGB, at the side of its thumbnail. Sampling first and averaging after costs a fifth of averaging every pixel.
+
+    A video's frame is sampled more thinly, since it is so cheap to decode.
+    """
     pixels = pixels[..., : RGB if pixels.shape[2] >= RGB else 1]
     longest = max(pixels.shape[:2])
     side = next(side for limit, side in THUMBNAIL_SIDES.items() if longest <= limit)
-    if 5 * side < longest <= 11 * side:
+    if 5 * side < longest <= 11 * side and not is_frame:
         pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    sampled_side = side * (2 if longest <= 11 * side else 4)
+    sampled_side = side * (2 if longest <= 11 * side or is_frame else 4)
     return np.asarray(as_rgb(np.atleast_3d(with_width(cv2.resize(pixels, (sampled_side, sampled_side)), side))))
 
 

@@ -37,13 +37,15 @@ class Tiff:
         return self.dtype is not None and self.dtype not in (np.uint8, np.bool_)
 
     @property
-    def is_a_plain_picture(self) -> bool:
-        """OpenCV reads these, and knows their palettes and colour spaces."""
+    def has_plain_bands(self) -> bool:
+        """And no palette, colour space or packed bits, which are OpenCV's to read."""
         first = self._pages[0]
-        if first.photometric not in (_GREY, _RGB):
-            return True
-        has_own_bands = self.bands != (3 if first.photometric == _RGB else 1)
-        return not (has_own_bands or self.is_deep)
+        return first.photometric in (_GREY, _RGB) and first.bitspersample >= 8
+
+    @property
+    def is_a_picture(self) -> bool:
+        """Grey or RGB alone, in 8 bits."""
+        return not self.is_deep and self.bands == (3 if self._pages[0].photometric == _RGB else 1)
 
     def pixels(self, most_bands: int) -> np.ndarray:
         """(H, W, bands). Pages that are not needed are not decoded."""

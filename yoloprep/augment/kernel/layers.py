@@ -26,6 +26,8 @@ PREPARED_LAYER = np.dtype(
         ("to_source", np.float64, (3, 3)),
         ("image_edges", np.float64, (4, 3)),  # output point (x, y) is inside if a x + b y + c >= 0 for each
         ("window_edges", np.float64, (4, 3)),
+        ("top", np.float64),  # no row outside these shows it
+        ("bottom", np.float64),
         ("has_backdrop", np.bool_),
         ("upright", np.bool_),  # output rows are source rows, so all have the same columns and x taps
         ("left", np.int64),  # the columns that the taps were last found for, and the bytes of a row that they read
@@ -69,8 +71,24 @@ def prepare(
             prepared.window_edges[side, j] = inward * (along[j] - window_edge * to_unit[2][j])
             prepared.image_edges[side, j] = inward * (along[j] - image_edge * to_unit[2][j])
     prepared.upright = to_unit[0][1] == 0 and to_unit[1][0] == 0 and to_unit[2][0] == 0 and to_unit[2][1] == 0
+    prepared.top, prepared.bottom = _rows_spanned(layer)
     prepared.left = -1
     prepared.right = -1
+
+
+@compiled
+def _rows_spanned(layer: Any) -> tuple[float, float]:
+    """With a row to spare."""
+    top = math.inf
+    bottom = -math.inf
+    for i in (0, 2):
+        for j in (1, 3):
+            _, v, depth = matrices.apply(matrices.load(layer.to_output), layer.window_xyxy[i], layer.window_xyxy[j])
+            if not depth > 0:  # past the horizon of a strong perspective
+                return -math.inf, math.inf
+            top = min(top, v / depth)
+            bottom = max(bottom, v / depth)
+    return top - 1, bottom + 1
 
 
 @compiled

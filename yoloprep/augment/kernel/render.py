@@ -95,6 +95,8 @@ def _draw_sample(
             target = second if scene == MIXED_SCENE else planes
             rows.fill(target, start, stop if scene == CUT_SCENE else len(target[0]), fill)
             for k in range(sample.scene_starts[scene], sample.scene_starts[scene + 1]):
+                if not scratch.prepared_layers[k].top <= y <= scratch.prepared_layers[k].bottom:
+                    continue
                 left, right = _next_piece(layers[k], stencils, y, start, stop)
                 while left < right:
                     drawn_left, drawn_right = _draw_layer(layers[k], k, y, left, right, scratch, target)
