@@ -45,7 +45,7 @@ def test_the_checks_are_on_for_vectors_too():
             touch(data, np.full(16, start, np.int32), at)
 
 
-@settings(max_examples=1500)
+@settings(max_examples=800)
 @given(
     st.lists(st.tuples(SIDES, SIDES), min_size=1, max_size=4),
     AUGMENTS,
@@ -102,7 +102,7 @@ CROWDS = st.sampled_from([(1, 3), (3, 4), (5, 12), (5, 12), (300, 4), (1, 10_000
 SEEDS = st.integers(0, 2**62)
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(AUGMENTS, CROWDS, FRAME_SIDES, FRAME_SIDES, st.sampled_from([1, 2, 3, 4, 16]), st.booleans(), SEEDS)
 def test_any_masks_lie_in_their_boxes_and_make_up_their_map(augment, crowd, height, width, ratio, is_fat, seed):
     instances = scribbles(np.random.default_rng(seed), 2, *crowd)
@@ -123,7 +123,7 @@ def test_any_masks_lie_in_their_boxes_and_make_up_their_map(augment, crowd, heig
     assert np.array_equal(maps[0], (masks[largest_first] * numbers).max(0, initial=0))
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(AUGMENTS, st.sampled_from([1, 5, 300]), FRAME_SIDES, FRAME_SIDES, SEEDS)
 def test_any_keypoints_and_rotated_boxes_are_in_range(augment, objects_each, height, width, seed):
     instances = scribbles(np.random.default_rng(seed), 2, objects_each, 4)

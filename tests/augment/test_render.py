@@ -76,7 +76,6 @@ def test_hsv_is_within_1_level_of_opencv_in_float(hsv):
 
 
 def test_extreme_plans_pass_under_bounds_checking():
-    done = run_python(
-        "-m", "pytest", "-q", "tests/augment/bounds.py", cwd=ROOT, env=os.environ | {"NUMBA_BOUNDSCHECK": "1"}
-    )
+    checking = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "1"}  # most of its time is compiling
+    done = run_python("-m", "pytest", "-q", "tests/augment/bounds.py", cwd=ROOT, env=os.environ | checking)
     assert done.returncode == 0, done.stdout

@@ -119,6 +119,14 @@ def test_masks_merge_too_and_shapes_lead_to_the_file(tiled, task_caches):
         assert sample.shapes.to_original([0, 0, 64, 32])[0] == pytest.approx([left, top, left + 128, top + 64])
 
 
+def test_ultralytics_sees_each_tile_as_an_image_of_its_own(peer, tiled):
+    from yoloprep.integrations.ultralytics.loader import as_dict
+
+    batch = next(iter(create_dataloader(tiled["obb"], collate=as_dict)))
+    assert [name.rpartition("/")[2] for name in batch["im_file"][:2]] == ["0__0_0.png", "0__102_0.png"]
+    assert set(zip(batch["ori_shape"], batch["ratio_pad"], strict=True)) == {((128, 128), ((1, 1), (0, 0)))}
+
+
 def sparse(root, count=4):
     files = {f"images/train/{n}.png": encoded(noise(n, 300, 300), "PNG") for n in range(count)}
     files |= {f"labels/train/{n}.txt": "0 0.05 0.05 0.05 0.05" for n in range(count)}

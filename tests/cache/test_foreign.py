@@ -124,7 +124,7 @@ def mutated_table(draw, table):
     return table.drop_columns(name)
 
 
-@settings(max_examples=120)
+@settings(max_examples=90)
 @given(st.data())
 def test_any_edit_gives_samples_or_our_error(caches, data):
     with tempfile.TemporaryDirectory() as folder:

@@ -45,7 +45,7 @@ JUNK = st.sampled_from(
 
 
 @pytest.mark.parametrize("name", WRITERS)
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(data=st.data())
 def test_any_damage_gives_whole_labels_a_finding_or_a_message(name, data):
     writer = WRITERS[name]

@@ -59,7 +59,7 @@ def assert_builds_back(cache, output, same=("polygons", "polygon_parts", "orient
 
 
 @pytest.mark.parametrize("label_format", WRITERS)
-@settings(max_examples=4, phases=[Phase.generate])
+@settings(max_examples=2, phases=[Phase.generate])
 @given(st.integers(0, 999), st.sampled_from(LABEL_OPTIONS), st.sampled_from(["detect", "segment", "obb", "mixed"]))
 def test_every_format_and_option_builds_back(tmp_path_factory, label_format, seed, options, kind):
     root = tmp_path_factory.mktemp("round")

@@ -8,8 +8,7 @@ import pytest
 import torch
 
 import yoloprep
-from tests.conftest import ROOT
-from tests.making import free_port, painted_dataset, run_python, snapshot, write
+from tests.making import free_port, painted_dataset, run_example, run_python, snapshot, write
 
 QUICK = {"imgsz": 64, "batch": 8, "amp": False, "pretrained": False, "plots": False, "device": "cpu", "exist_ok": True}
 
@@ -240,9 +239,9 @@ def test_two_ranks_share_one_build_and_one_epoch(data, tmp_path):
     assert validated.tolist() == [24, 24, 24]
 
 
-def test_the_example_trains_on_voc_as_it_is(data, real_data):
-    done = run_python(ROOT / "examples/ultralytics_train.py", real_data / "voc-bccd", "--epochs=1", "--imgsz=64")
-    assert done.returncode == 0 and "mAP50" in done.stdout, done.stderr
+def test_the_example_trains_on_voc_as_it_is(data, real_data, capsys):
+    run_example("ultralytics_train.py", real_data / "voc-bccd", "--epochs=1", "--imgsz=64")
+    assert "mAP50" in capsys.readouterr().out
 
 
 def test_the_first_epochs_losses_are_the_stock_loaders(peer, data, real_data, tmp_path):

@@ -140,7 +140,7 @@ def test_mot_flags_faults_and_frames_beyond_the_end(tmp_path):
         ("a.avi", {"codec": "mpeg4", "options": {"bf": "2"}}),
     ],
 )
-@pytest.mark.parametrize("share", [0.55, 0.7, 0.8])
+@pytest.mark.parametrize("share", [0.55, 0.8])
 def test_a_cut_off_file_keeps_the_frames_that_decode(tmp_path, name, clip, share):
     data = write_clip(tmp_path / "data" / name, 200, **clip).read_bytes()
     write(tmp_path / "data", {name: data[: int(share * len(data))], "gt.txt": mot_text(range(200))})

@@ -70,7 +70,7 @@ def read_image(shard: Shard, offset: int, length: int, out: np.ndarray, read: Re
         stored = read(shard, offset, length) if read else read_stored(shard.path, offset, length)
         if is_raw(shard.name):
             out[:] = np.frombuffer(stored, np.uint8).reshape(out.shape)
-        elif simplejpeg.decode_jpeg(stored, jpeg_colours(out), buffer=out, strict=False).shape != out.shape:
+        elif simplejpeg.decode_jpeg(stored, colorspace=jpeg_colours(out), buffer=out, strict=False).shape != out.shape:
             raise ValueError("an image has the wrong size")
     except (ValueError, FileNotFoundError) as error:
         raise damaged(shard.cache, shard.name, f"{error}. Run yoloprep verify") from None

@@ -50,6 +50,9 @@ def in_8_bits(pixels: np.ndarray, settings: Settings) -> tuple[np.ndarray, list[
 
 
 def _own_range(pixels: np.ndarray) -> ValueRange:
+    if pixels.dtype == np.uint16:  # as every such image of a format 1 cache was scaled
+        bits = int(pixels.max()).bit_length()
+        return 0, 2 ** max(8, bits + bits % 2) - 1
     values = values_of(pixels)
     return range_for([values]) if values else (0, 2**16 - 1)
 

@@ -1,5 +1,6 @@
 """Our Loader, with the attributes and the batches that Ultralytics expects."""
 
+import os
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any
@@ -11,6 +12,7 @@ from ultralytics.data.utils import get_split_fraction
 from yoloprep.augment.settings import Augment
 from yoloprep.cache.summary import info
 from yoloprep.errors import UsageError
+from yoloprep.geometry.letterbox import Shapes, TileShapes
 from yoloprep.training.batches import AnyBatch, task_fields
 from yoloprep.training.creating import create_dataloader
 from yoloprep.training.loader import Loader
@@ -45,11 +47,19 @@ def as_dict(batch: AnyBatch, has_mask_maps: bool = False) -> dict[str, Any]:
     return {name: batch.targets.new_tensor(column) for name, column in columns.items()} | {
         **fields,
         "img": batch.images,
-        "im_file": batch.paths,
+        "im_file": tuple(map(_own_name, batch.paths, batch.shapes)),
         "resized_shape": (tuple(batch.images.shape[2:]),) * len(batch.paths),
         "ori_shape": tuple(shapes and shapes.local.original_hw for shapes in batch.shapes),
         "ratio_pad": tuple(shapes and shapes.local.ratio_pad for shapes in batch.shapes),
     }
+
+
+def _own_name(path: str, shapes: Shapes | None) -> str:
+    """They save predictions by name, and a tile's are in its own pixels. So it is named as in an export."""
+    if not isinstance(shapes, TileShapes):
+        return path
+    stem, suffix = os.path.splitext(path)
+    return f"{stem}__{shapes.crop[0]}_{shapes.crop[1]}{suffix}"
 
 
 def _class_maps(targets: np.ndarray, masks: np.ndarray, count: int, has_mask_maps: bool) -> np.ndarray:
