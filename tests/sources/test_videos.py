@@ -150,6 +150,25 @@ def test_a_cut_off_file_keeps_the_frames_that_decode(tmp_path, name, clip, share
     assert 200 * share - 70 < len(frames) < 200
 
 
+@pytest.mark.parametrize(
+    ("name", "clip", "labelled"),
+    [
+        ("a.mkv", {"options": B_FRAMES}, 150),
+        ("a.avi", {"codec": "mjpeg"}, 150),
+        ("a.avi", {"codec": "mpeg4", "options": {"bf": "2"}}, 150),
+        ("a.mpg", {"codec": "mpeg2video", "options": {"bf": "2"}}, 300),
+        ("a.wmv", {"codec": "wmv2"}, 300),
+    ],
+)
+def test_damage_in_the_middle_shifts_no_frame(tmp_path, name, clip, labelled):
+    data = bytearray(write_clip(tmp_path / "data" / name, 300, **clip).read_bytes())
+    start = len(data) // 2
+    data[start : start + 3000] = bytes(3000)
+    write(tmp_path / "data", {name: bytes(data), "gt.txt": mot_text(range(labelled))})
+    assert build(tmp_path, max_rejected="100%")["findings"].keys() & {"video-cut-off", "image-unreadable"}
+    assert len(frames_in_place(tmp_path, are_labelled=False)) > 100
+
+
 @pytest.mark.parametrize("content", [b"", b"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nb.mp4\n", bytes(range(256))])
 def test_what_is_no_video_gets_a_message(tmp_path, content):
     write(tmp_path / "data", {"a.mp4": content, "gt.txt": mot_text(range(3))})

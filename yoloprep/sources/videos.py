@@ -89,8 +89,12 @@ def _references(search: Search, video: _Video, first_frame: int) -> Iterator[Ref
         if beyond and not clip.lost:
             problem = f"{counted(len(beyond), 'frame')}, such as {min(beyond)}, where {path} has {clip.frame_count:,}"
             search.note("frames-missing", labels.place, problem)
+        if beyond and clip.steady_count < clip.frame_count:  # they were lost there, so later labels would be shifted
+            frames = range(clip.steady_count)
+            if not clip.lost:
+                search.note("video-cut-off", path, f"frames seem to be lost after the first {clip.steady_count:,}")
         if labels.labelled:
-            frames = range(labels.labelled.start, min(labels.labelled.stop, clip.frame_count), labels.labelled.step)
+            frames = range(labels.labelled.start, min(labels.labelled.stop, len(frames)), labels.labelled.step)
     frames = frames[:: search.settings.every]
     for frame, run in zip(frames, _runs(clip, frames), strict=True):
         time = None if clip.times is None else int(clip.times[frame])

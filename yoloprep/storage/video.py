@@ -18,6 +18,7 @@ TIMED_CONTAINERS = ("mov", "matroska")  # they state when each frame is shown, e
 MOST_REORDERED = 16  # frames that any codec may hold back
 LONGEST_WALK = 300  # frames that are decoded for nothing, before seeking is quicker
 SECONDS_OF_SLACK = 0.5  # by which a whole video may end before it says
+MATROSKA_BYTES_BETWEEN = 128  # more than the headers that precede a frame
 _ORIENTATIONS = {0: 1, 90: 8, 180: 3, 270: 6}  # EXIF's, by the degrees that a frame is to be turned to the left
 
 
@@ -34,12 +35,12 @@ class Clip(NamedTuple):
     key_frames: np.ndarray
     size_hw: tuple[int, int]
     lost: str | None  # how much is missing, if it is cut off
+    steady_count: int  # frames before the first jump in time that could be a loss
 
 
 class Frame(NamedTuple):
     pixels: np.ndarray  # RGB, as stored
     orientation: int  # as EXIF's
-    is_damaged: bool
 
 
 @contextlib.contextmanager
@@ -49,7 +50,8 @@ def _opened(path: str) -> Iterator[tuple[Any, Any]]:
 
     with open_seekable(path) as file:
         try:
-            container = av.open(file, container_options={"format_whitelist": CONTAINERS})
+            # With sortdts an AVI is read by its index, so that a damaged frame keeps its place.
+            container = av.open(file, container_options={"format_whitelist": CONTAINERS, "fflags": "+sortdts"})
         except (av.FFmpegError, OSError) as error:
             if not isinstance(error, av.FFmpegError) and error.errno != errno.EINVAL:  # a seek to before its start
                 raise
@@ -62,16 +64,32 @@ def _opened(path: str) -> Iterator[tuple[Any, Any]]:
 
 
 def _packets(container: Any, stream: Any) -> Iterator[Any]:
-    """As far as they can be read."""
+    """As far as they can be read, and up to a hole, after which the numbers of the frames are unknown."""
     import av
 
+    has_holes = container.format.name.startswith("matroska")  # FFmpeg passes over damage there without a word
+    expected_at = None
+    latest_time = 0
     with contextlib.suppress(av.FFmpegError):
-        yield from (packet for packet in container.demux(stream) if packet.size)
+        for packet in container.demux():
+            if not packet.size:
+                continue
+            if has_holes and packet.stream_index == stream.index:
+                skips_bytes = expected_at is not None and packet.pos > expected_at
+                if skips_bytes and (packet.pts or 0) > latest_time + 1.5 * (packet.duration or 0):
+                    return
+                expected_at = packet.pos
+                latest_time = max(latest_time, packet.pts or 0)
+            if expected_at is not None:
+                expected_at += packet.size + MATROSKA_BYTES_BETWEEN
+            if packet.stream_index == stream.index:
+                yield packet
 
 
 def read_clip(path: str) -> Clip:
     digest = xxhash.xxh3_64()
     rows = []  # of each packet: when it is shown, and whether it is a key frame
+    decoding_times = []
     stored = 0
     last_decoded_at = None
     ends_in_a_part = False
@@ -80,6 +98,7 @@ def read_clip(path: str) -> Clip:
             digest.update(packet)
             stored += 1
             last_decoded_at = packet.dts
+            decoding_times.append(packet.dts or 0)
             ends_in_a_part = packet.is_corrupt
             if not packet.is_discard:  # as the frames that an edit trimmed away are
                 rows.append((packet.pts, packet.is_keyframe))
@@ -96,6 +115,7 @@ def read_clip(path: str) -> Clip:
         lost = _lost(container, stream, stored, max(filter(None, stated_times), default=last_decoded_at or 0))
         lost = lost or ("its last frame is a part" if ends_in_a_part else None)
         size_hw = codec.height, codec.width
+        has_index = container.format.name.startswith(("mov", "avi"))
 
     times = np.sort(np.array(stated_times, np.int64)) if is_timed else None
     count = len(rows)
@@ -104,7 +124,16 @@ def read_clip(path: str) -> Clip:
         if times is not None and is_reordered:
             count = max(min(count, int(np.searchsorted(times, last_decoded_at or times[-MOST_REORDERED:][0]))), 1)
     key_frames = np.zeros(1, int) if times is None else np.searchsorted(times, [time for time, key in rows if key])
-    return Clip(digest.intdigest(), count, times, key_frames, size_hw, lost)
+    steady = count if has_index else _steady_count(decoding_times if times is None else times.tolist(), is_reordered)
+    return Clip(digest.intdigest(), count, times, key_frames, size_hw, lost, min(steady, count))
+
+
+def _steady_count(times: list[int], is_reordered: bool) -> int:
+    if len(times) == 1:
+        return 1
+    steps = np.diff(times)
+    jumps = np.flatnonzero(steps > 1.75 * np.median(steps))
+    return max(int(jumps[0]) - MOST_REORDERED * is_reordered, 1) if len(jumps) else len(times)
 
 
 def _lost(container: Any, stream: Any, stored: int, last_time: int) -> str | None:
@@ -131,7 +160,7 @@ def read_frames(path: str, numbers: Sequence[int], times: Sequence[int] | None) 
             yield None
         else:
             pixels = converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
-            yield Frame(pixels, _ORIENTATIONS.get(round(frame.rotation) % 360, 1), frame.is_corrupt)
+            yield Frame(pixels, _ORIENTATIONS.get(round(frame.rotation) % 360, 1))
 
 
 def _decoded(container: Any, stream: Any) -> Iterator[Any]:
@@ -149,7 +178,8 @@ def _counted(path: str, numbers: Sequence[int]) -> Iterator[Any]:
     """After a frame is lost, the numbers of the others are unknown."""
     with _opened(path) as (container, stream):
         stream.codec_context.thread_type = "AUTO"  # no other worker can help with this video
-        frames = iter(_decoded(container, stream).__next__, None)
+        stream.codec_context.options = {"err_detect": "explode"}  # or it would pass over a lost frame
+        frames = itertools.takewhile(lambda frame: frame and not frame.is_corrupt, _decoded(container, stream))
         position = 0
         for number in numbers:
             yield next(itertools.islice(frames, number - position, None), None)
@@ -174,7 +204,12 @@ def _sought(path: str, numbers: Sequence[int], times: Sequence[int]) -> Iterator
 
 
 def _timed(container: Any, stream: Any) -> Iterator[Any]:
-    return (frame for frame in _decoded(container, stream) if frame is not None and frame.pts is not None)
+    """Without a damaged frame and those that are built on it, in which objects may be in the wrong place."""
+    is_sound = True
+    for frame in _decoded(container, stream):
+        is_sound = frame is not None and not frame.is_corrupt and (is_sound or frame.key_frame)
+        if is_sound and frame.pts is not None:
+            yield frame
 
 
 def _from_before(container: Any, stream: Any, time: int) -> tuple[Any, Iterator[Any]]:

@@ -46,9 +46,8 @@ def verify_image(data: bytes, settings: Settings) -> Generator[VerifiedImage, No
 def verify_frame(frame: Frame | None, settings: Settings) -> Iterator[VerifiedImage]:
     try:
         if frame is None:
-            raise Rejected("image-unreadable", "this frame does not decode")
-        findings = [Finding("image-damaged", "the decoder filled in a part")] if frame.is_damaged else []
-        decoded = Decoded(frame.pixels, frame.orientation, len(frame.pixels), findings)
+            raise Rejected("image-unreadable", "this frame, or one that it builds on, is damaged")
+        decoded = Decoded(frame.pixels, frame.orientation, len(frame.pixels), [])
         yield from _pieces_of(in_the_datasets_format(decoded, settings), settings, is_frame=True)
     except Rejected as rejection:
         yield VerifiedImage(None, [rejection.finding])
