@@ -253,6 +253,11 @@ def parse_value_range(value: Any) -> ValueRange | None:
     return low, high
 
 
+def stated_value_range(settings: Settings) -> ValueRange | None:
+    """From `bit_depth`, or else `value_range`."""
+    return (0.0, 2.0**settings.bit_depth - 1) if settings.bit_depth else parse_value_range(settings.value_range)
+
+
 def value_range_text(value_range: ValueRange | None) -> str | None:
     return "{:.15g},{:.15g}".format(*value_range) if value_range else None
 

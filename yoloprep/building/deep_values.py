@@ -10,7 +10,7 @@ import xxhash
 
 from yoloprep.building.image_files import map_contents
 from yoloprep.model.pixel_format import RGB
-from yoloprep.settings import Settings, ValueRange, parse_value_range
+from yoloprep.settings import Settings, ValueRange, stated_value_range
 from yoloprep.sources.dataset import Dataset
 from yoloprep.storage import files
 from yoloprep.storage.seekable import open_seekable
@@ -28,10 +28,8 @@ HEADER_BYTES = 2**12
 
 def value_range_of(dataset: Dataset, settings: Settings) -> ValueRange | None:
     """From the first split that has deep images, so that val and test have no say in what training sees."""
-    if settings.bit_depth:
-        return 0.0, 2.0**settings.bit_depth - 1
-    if settings.value_range:
-        return parse_value_range(settings.value_range)
+    if stated := stated_value_range(settings):
+        return stated
     settings = replace(settings, channels=dataset.facts.channels)
     for references in dataset.splits.values():
         candidates = _candidates([each.image for each in references if each.image.lower().endswith(MAY_BE_DEEP)])

@@ -11,7 +11,7 @@ from yoloprep.augment.kernel.floats import write_floats
 from yoloprep.geometry.boxes import corners_of
 from yoloprep.geometry.letterbox import MovedShapes, Shapes
 from yoloprep.support.buffers import BufferPool
-from yoloprep.training.batches import AnyBatch, AnySample, Batch, TaskBatch, batch_of_one, task_fields
+from yoloprep.training.batches import AnyBatch, AnySample, Batch, TaskBatch, batch_of_one, masks_from_map, task_fields
 
 SPARE_BUFFERS = 3
 THINNEST_BOX = 0.01  # px. Models refuse a box whose sides meet in float32.
@@ -95,11 +95,7 @@ def _crop(shapes: Shapes | None, boxes_xyxy: np.ndarray, height: int, width: int
 
 def _full_masks(masks: np.ndarray, index: int, own: slice, height: int, width: int) -> np.ndarray:
     """One for each of the sample's objects, at the frame's size."""
-    if masks.dtype == np.uint8:
-        masks = masks[own]
-    else:
-        numbers = np.arange(1, own.stop - own.start + 1, dtype=masks.dtype)
-        masks = np.asarray(masks[index] == numbers[:, None, None]).view(np.uint8)
+    masks = masks[own] if masks.dtype == np.uint8 else masks_from_map(masks[index], own.stop - own.start)
     if masks.shape[1:] == (height, width):
         return masks
     import cv2

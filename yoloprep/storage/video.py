@@ -90,14 +90,10 @@ def read_clip(path: str) -> Clip:
     digest = xxhash.xxh3_64()
     rows = []  # of each packet: when it is shown, and whether it is a key frame
     decoding_times = []
-    stored = 0
-    last_decoded_at = None
     ends_in_a_part = False
     with _opened(path) as (container, stream):
         for packet in _packets(container, stream):
             digest.update(packet)
-            stored += 1
-            last_decoded_at = packet.dts
             decoding_times.append(packet.dts or 0)
             ends_in_a_part = packet.is_corrupt
             if not packet.is_discard:  # as the frames that an edit trimmed away are
@@ -112,7 +108,8 @@ def read_clip(path: str) -> Clip:
             container.format.name in ("avi", "asf") and not is_reordered
         )
         is_timed &= None not in stated_times and len(set(stated_times)) == len(rows)
-        lost = _lost(container, stream, stored, max(filter(None, stated_times), default=last_decoded_at or 0))
+        last_time = max(filter(None, stated_times), default=decoding_times[-1])
+        lost = _lost(container, stream, len(decoding_times), last_time)
         lost = lost or ("its last frame is a part" if ends_in_a_part else None)
         size_hw = codec.height, codec.width
         has_index = container.format.name.startswith(("mov", "avi"))
@@ -122,7 +119,7 @@ def read_clip(path: str) -> Clip:
     if lost:  # its last packet may be a part, and a lost frame may belong between the last ones that are here
         count = max(count - 1 - (MOST_REORDERED if is_reordered and times is None else 0), 1)
         if times is not None and is_reordered:
-            count = max(min(count, int(np.searchsorted(times, last_decoded_at or times[-MOST_REORDERED:][0]))), 1)
+            count = max(min(count, int(np.searchsorted(times, decoding_times[-1] or times[-MOST_REORDERED:][0]))), 1)
     key_frames = np.zeros(1, int) if times is None else np.searchsorted(times, [time for time, key in rows if key])
     steady = count if has_index else _steady_count(decoding_times if times is None else times.tolist(), is_reordered)
     return Clip(digest.intdigest(), count, times, key_frames, size_hw, lost, min(steady, count))

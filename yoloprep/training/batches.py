@@ -104,6 +104,11 @@ def task_fields(item: AnySample | AnyBatch) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def masks_from_map(rows: np.ndarray, count: int) -> np.ndarray:
+    """uint8 (count, h, w), from one sample's map."""
+    return np.asarray(rows == np.arange(1, count + 1, dtype=rows.dtype)[:, None, None]).view(np.uint8)
+
+
 def only_sample(batch: AnyBatch) -> AnySample:
     four = batch.images[0], batch.targets, batch.paths[0], batch.shapes[0]
     return TaskSample(*four, **task_fields(batch)) if isinstance(batch, TaskBatch) else Sample(*four)

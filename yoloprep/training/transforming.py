@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from yoloprep.errors import UsageError
-from yoloprep.training.batches import Transform
+from yoloprep.training.batches import Transform, masks_from_map
 from yoloprep.training.tasks import TargetFormat
 
 
@@ -27,7 +27,7 @@ def apply_transform(
     keywords = {}
     if field and objects.shapes is not None and field in inspect.signature(transform).parameters:
         is_a_map = target_format.has_mask_maps
-        keywords[field] = _masks_from_map(objects.shapes, len(objects.labels)) if is_a_map else objects.shapes.copy()
+        keywords[field] = masks_from_map(objects.shapes, len(objects.labels)) if is_a_map else objects.shapes.copy()
     pixels, labels, *others = transform(given, objects.labels.copy(), rng, **keywords)
     pixels = np.atleast_3d(pixels)  # OpenCV drops a lone channel
     if pixels.shape != given.shape or pixels.dtype != np.uint8:
@@ -59,10 +59,6 @@ def _checked_shapes(returned: list[np.ndarray], field: str, count: int, given: n
     if shapes is None or (shapes.shape != wanted and (count or shapes.size)):
         raise UsageError(f"The transform must return its {field} third, one for each label, with the shape {wanted}.")
     return shapes.reshape(wanted)
-
-
-def _masks_from_map(maps: np.ndarray, count: int) -> np.ndarray:
-    return np.asarray(maps == np.arange(1, count + 1, dtype=maps.dtype)[:, None, None]).view(np.uint8)
 
 
 def map_from_masks(masks: np.ndarray) -> np.ndarray:

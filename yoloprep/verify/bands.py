@@ -6,7 +6,7 @@ import numpy as np
 from yoloprep.findings import Finding
 from yoloprep.geometry.values import to_8_bits
 from yoloprep.model.pixel_format import RGB
-from yoloprep.settings import Settings, ValueRange, parse_value_range, value_range_text
+from yoloprep.settings import Settings, ValueRange, stated_value_range, value_range_text
 from yoloprep.verify.value_ranges import holds_data, range_for, values_of
 
 MOST_CLIPPED = 0.1  # of an image's values
@@ -38,7 +38,7 @@ def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
 def in_8_bits(pixels: np.ndarray, settings: Settings) -> tuple[np.ndarray, list[Finding]]:
     if pixels.dtype == np.uint8:
         return pixels, []
-    value_range = (0.0, 2.0**settings.bit_depth - 1) if settings.bit_depth else parse_value_range(settings.value_range)
+    value_range = stated_value_range(settings)
     if value_range is None:  # it is so rare in its dataset that no such image was looked at beforehand
         value_range = _own_range(pixels)
         is_usual = value_range == (0, 2**16 - 1)

@@ -14,6 +14,7 @@ from yoloprep.insight.output.file_names import unique_names
 from yoloprep.insight.output.images import ExportedImage
 from yoloprep.insight.output.originals import are_pieces, pieces_of
 from yoloprep.insight.reading import OpenCache, Row
+from yoloprep.model.image_names import tile_stem
 from yoloprep.storage import files
 from yoloprep.support.machine import usable_cores
 
@@ -78,10 +79,8 @@ def write_dataset(opened: OpenCache, index: pa.Table, layout: Layout) -> Totals:
 
 
 def _stems(index: pa.Table) -> Iterator[str]:
-    """A tile's ends with its left and top."""
     stems = (PurePosixPath(path.replace("\\", "_")).stem for path in index["path"].to_pylist())
-    corners = (f"__{crop[0]}_{crop[1]}" if crop else "" for crop in index["crop"].to_pylist())
-    return unique_names(map(str.__add__, stems, corners))
+    return unique_names(map(tile_stem, stems, index["crop"].to_pylist()))
 
 
 def write_image(folder: str, sample: Sample, may_link: bool) -> str:

@@ -13,6 +13,7 @@ from yoloprep.augment.settings import Augment
 from yoloprep.cache.summary import info
 from yoloprep.errors import UsageError
 from yoloprep.geometry.letterbox import Shapes, TileShapes
+from yoloprep.model.image_names import tile_stem
 from yoloprep.training.batches import AnyBatch, task_fields
 from yoloprep.training.creating import create_dataloader
 from yoloprep.training.loader import Loader
@@ -59,7 +60,7 @@ def _own_name(path: str, shapes: Shapes | None) -> str:
     if not isinstance(shapes, TileShapes):
         return path
     stem, suffix = os.path.splitext(path)
-    return f"{stem}__{shapes.crop[0]}_{shapes.crop[1]}{suffix}"
+    return tile_stem(stem, shapes.crop) + suffix
 
 
 def _class_maps(targets: np.ndarray, masks: np.ndarray, count: int, has_mask_maps: bool) -> np.ndarray:
