@@ -169,6 +169,18 @@ def test_damage_in_the_middle_shifts_no_frame(tmp_path, name, clip, labelled):
     assert len(frames_in_place(tmp_path, are_labelled=False)) > 100
 
 
+@pytest.mark.parametrize(("muxing", "share"), [({"live": "1"}, 0.35), ({}, 0.5)], ids=["a hole", "no end"])
+def test_a_loss_is_reported_though_the_stream_states_no_duration(tmp_path, muxing, share):
+    path = write_clip(tmp_path / "data/a.mkv", 300, options=B_FRAMES, container_options=muxing)
+    data = path.read_bytes().replace(b"DURATION", b"WHATEVER")
+    write(tmp_path / "data", {"a.mkv": data, "gt.txt": mot_text(range(9))})
+    assert "video-cut-off" not in build(tmp_path)["findings"]
+    start = int(share * len(data))
+    write(tmp_path / "data", {"a.mkv": data[:start] + bytes(3000) + data[start + 3000 :], "gt.txt": mot_text(range(9))})
+    assert build(tmp_path)["findings"]["video-cut-off"] == 1
+    assert len(frames_in_place(tmp_path, are_labelled=False)) > 200 * share
+
+
 @pytest.mark.parametrize("content", [b"", b"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nb.mp4\n", bytes(range(256))])
 def test_what_is_no_video_gets_a_message(tmp_path, content):
     write(tmp_path / "data", {"a.mp4": content, "gt.txt": mot_text(range(3))})

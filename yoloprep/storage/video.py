@@ -64,7 +64,7 @@ def _opened(path: str) -> Iterator[tuple[Any, Any]]:
 
 
 def _packets(container: Any, stream: Any) -> Iterator[Any]:
-    """As far as they can be read, and up to a hole, after which the numbers of the frames are unknown."""
+    """As far as they can be read, or up to a hole, which is None: the later frames' numbers are unknown."""
     import av
 
     has_holes = container.format.name.startswith("matroska")  # FFmpeg passes over damage there without a word
@@ -77,6 +77,7 @@ def _packets(container: Any, stream: Any) -> Iterator[Any]:
             if has_holes and packet.stream_index == stream.index:
                 skips_bytes = expected_at is not None and packet.pos > expected_at
                 if skips_bytes and (packet.pts or 0) > latest_time + 1.5 * (packet.duration or 0):
+                    yield None
                     return
                 expected_at = packet.pos
                 latest_time = max(latest_time, packet.pts or 0)
@@ -90,12 +91,15 @@ def read_clip(path: str) -> Clip:
     digest = xxhash.xxh3_64()
     rows = []  # of each packet: when it is shown, and whether it is a key frame
     decoding_times = []
-    ends_in_a_part = False
+    bad_ending = None
     with _opened(path) as (container, stream):
         for packet in _packets(container, stream):
+            if packet is None:
+                bad_ending = "damage has swallowed some of its frames"
+                break
             digest.update(packet)
             decoding_times.append(packet.dts or 0)
-            ends_in_a_part = packet.is_corrupt
+            bad_ending = "its last frame is a part" if packet.is_corrupt else None
             if not packet.is_discard:  # as the frames that an edit trimmed away are
                 rows.append((packet.pts, packet.is_keyframe))
         if not rows:
@@ -109,8 +113,7 @@ def read_clip(path: str) -> Clip:
         )
         is_timed &= None not in stated_times and len(set(stated_times)) == len(rows)
         last_time = max(filter(None, stated_times), default=decoding_times[-1])
-        lost = _lost(container, stream, len(decoding_times), last_time)
-        lost = lost or ("its last frame is a part" if ends_in_a_part else None)
+        lost = _lost(container, stream, len(decoding_times), last_time) or bad_ending
         size_hw = codec.height, codec.width
         has_index = container.format.name.startswith(("mov", "avi"))
 
@@ -143,6 +146,8 @@ def _lost(container: Any, stream: Any, stored: int, last_time: int) -> str | Non
         stated = (
             3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3]) - float((stream.start_time or 0) * stream.time_base)
         )
+    if not stated and len(container.streams) == 1:  # sound may outlast the picture
+        stated = (container.duration or 0) / 1e6 - float((stream.start_time or 0) * stream.time_base)
     slack = SECONDS_OF_SLACK + 2 * seconds / stored
     return f"{seconds:.1f} of {stated:.1f} seconds" if seconds + slack < stated else None
 
