@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from yoloprep.support.machine import usable_cores
+from yoloprep.storage.machine import usable_cores
 
 
 def bare(root, output, size, durable=False):

@@ -13,7 +13,7 @@ import yoloprep
 from benchmarks.harness import heading, python, report
 from tests.tools import peer
 from tests.tools.figures import write_figures
-from yoloprep.support.machine import usable_cores
+from yoloprep.storage.machine import usable_cores
 
 
 class Run(NamedTuple):

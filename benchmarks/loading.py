@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader
 import yoloprep
 from benchmarks.harness import ROUNDS, endless, heading, images_per_second, in_turns, report
 from tests.tools import peer
-from yoloprep.support.machine import usable_cores
+from yoloprep.storage.machine import usable_cores
 
 IMAGES = 1024
 

@@ -14,7 +14,7 @@ import numpy as np
 import yoloprep
 from benchmarks.harness import endless, heading, images_per_second, in_turns, python, report, seconds_of
 from tests.tools import peer
-from yoloprep.support.machine import usable_cores
+from yoloprep.storage.machine import usable_cores
 
 GROUP = 250  # frames from one key frame to the next, as x264 has by default
 

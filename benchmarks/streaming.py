@@ -9,7 +9,7 @@ import yoloprep
 from benchmarks.harness import endless, heading, images_per_second, in_turns, report
 from tests.tools import peer
 from tests.tools.s3_server import Server
-from yoloprep.support.machine import usable_cores
+from yoloprep.storage.machine import usable_cores
 
 SMALL_POOL = "200MB"  # so that an epoch decodes every image, as it would on a large dataset
 

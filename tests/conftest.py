@@ -5,10 +5,13 @@ import socket
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.systems import ONLY_ON_WINDOWS
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("YOLOPREP_DATA", ROOT.parent / "shared/data"))
@@ -32,6 +35,8 @@ def pytest_addoption(parser):
 def pytest_runtest_makereport(item):
     report = yield
     if report.skipped and item.config.getoption("--no-skips") and DATA.is_dir():
+        if ONLY_ON_WINDOWS in report.longrepr[-1]:
+            return report
         report.outcome = "failed"
         report.longrepr = f"Nothing may be skipped here. {report.longrepr[-1]}"
     return report
@@ -49,6 +54,8 @@ def peer(tmp_path_factory):
     """Ultralytics, kept off the network."""
     from tests.tools import peer
 
+    if not find_spec("ultralytics"):
+        pytest.skip("Ultralytics is not installed")
     peer.go_offline(tmp_path_factory.mktemp("ultralytics"))
     return peer
 
@@ -123,6 +130,8 @@ def gcs(monkeypatch):
     """The GCS emulator, with an empty bucket `bin`."""
     from tests.making import free_port
 
+    if not find_spec("gcp_storage_emulator"):
+        pytest.skip("the GCS emulator is not installed")
     port = free_port()
     script = "import runpy, socketserver; socketserver.TCPServer.request_queue_size = 512\n"  # it would take 5 at once
     script += "runpy.run_module('gcp_storage_emulator', run_name='__main__')"

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import runpy
 import socket
 import subprocess
@@ -99,6 +100,10 @@ def findings_of(cache):
     return [row for name in manifest_of(cache)["finding_files"] for row in pq.read_table(Path(cache, name)).to_pylist()]
 
 
+def relative(path, root):
+    return Path(os.path.relpath(path, root)).as_posix()
+
+
 def snapshot(root):
     return {path: path.is_file() and (path.read_bytes(), path.stat().st_mtime_ns) for path in Path(root).rglob("*")}
 
@@ -121,7 +126,10 @@ def contents_of(cache, source):
     """A cache's samples and findings, with paths made relative to their source."""
     rows = [row for split in manifest_of(cache)["splits"] for row in samples_of(cache, split)] + findings_of(cache)
     return [
-        {key: value.replace(str(source), "") if isinstance(value, str) else value for key, value in row.items()}
+        {
+            key: value.replace(Path(source).as_posix(), "") if isinstance(value, str) else value
+            for key, value in row.items()
+        }
         for row in rows
     ]
 
@@ -130,6 +138,18 @@ def run_python(*arguments, timeout=300, **options):
     return subprocess.run(
         [sys.executable, *map(str, arguments)], capture_output=True, text=True, timeout=timeout, **options
     )
+
+
+def capped(**limits):
+    """A `preexec_fn` that sets limits such as CPU=30."""
+
+    def cap():
+        import resource
+
+        for name, limit in limits.items():
+            resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (limit, limit))
+
+    return cap
 
 
 def run_example(name, *arguments):

@@ -8,6 +8,7 @@ import tempfile
 import traceback
 import warnings
 from collections.abc import Iterator
+from pathlib import PurePath
 
 TEMPORARY_PREFIX = "yoloprep-"  # of what we put in the system's temporary folder
 _LARGEST_NUMBER = 2**63 - 1
@@ -58,14 +59,15 @@ def explained() -> Iterator[None]:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise _disk_full(error) from error
-        reason = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        raise YoloprepError(f"{reason}. Check the path and its permissions, then run this again.") from error
+        reason = f"{error.filename}: {error.strerror}" if error.filename and error.strerror else str(error)
+        remedy = "Close what uses it" if error.errno == errno.EBUSY else "Check the path and its permissions"
+        raise YoloprepError(f"{reason.rstrip('.')}. {remedy}, then run this again.") from error
 
 
 def _disk_full(error: OSError) -> DiskFull:
     place = os.fsdecode(error.filename or "The output")
     remedy = "Free some space there"
-    if place.startswith(os.path.join(tempfile.gettempdir(), TEMPORARY_PREFIX)):
+    if PurePath(place).as_posix().startswith(PurePath(tempfile.gettempdir(), TEMPORARY_PREFIX).as_posix()):
         remedy += ", or set TMPDIR to a folder on another disk"
     return DiskFull(f"{place} cannot be written: its disk is full ({error.strerror}). {remedy}, and run this again.")
 

@@ -16,9 +16,9 @@ from yoloprep.cache.summary import info
 from yoloprep.errors import TEMPORARY_PREFIX, CacheError, StorageError, UsageError, explained, require_whole
 from yoloprep.formats import require_format
 from yoloprep.settings import Names, PathLike, Settings, Sources, paths_of
-from yoloprep.storage import files
+from yoloprep.storage import pathnames
+from yoloprep.storage.machine import usable_cores
 from yoloprep.support.keywords import public
-from yoloprep.support.machine import usable_cores
 from yoloprep.transforms.quiet import quiet_beam
 from yoloprep.transforms.runner_names import DATAFLOW_RUNNER, LOCAL_RUNNER, full_runner_name
 
@@ -156,7 +156,7 @@ def build(
     runner = full_runner_name(runner)
     monitor = monitor or Monitor()
     with _new_job(source, workers, settings) as job:
-        job = replace(job, cache=files.absolute(cache), force=force, custom_graph=graph is not None)
+        job = replace(job, cache=pathnames.absolute(cache), force=force, custom_graph=graph is not None)
         if dry_run:
             result = _run_here(graph, replace(job, mode="dry-run"), monitor)  # it decodes nothing, so needs no cluster
         else:
@@ -184,7 +184,7 @@ def rebuild(cache: PathLike, **changes: Any) -> dict[str, Any]:
         >>> yoloprep.rebuild("cache")["changes"]["relabelled"]
     """
     with explained():
-        recipe = read_manifest(files.absolute(cache)).recipe
+        recipe = read_manifest(pathnames.absolute(cache)).recipe
     if recipe is None:
         raise CacheError(
             f"{cache} does not record how it was built. Run yoloprep build with its source and options once."
@@ -245,9 +245,10 @@ def _new_job(source: Sources, workers: int | None, settings: Settings) -> Iterat
         require_format(settings.label_format)
     workers = usable_cores() if workers is None else workers
     require_whole("workers", workers, 1, MAX_WORKERS)
-    with explained(), quiet_beam(), tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX) as scratch:
+    with explained(), quiet_beam(), tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX) as temporary:
+        scratch = pathnames.absolute(temporary)
         yield Job(
-            [files.absolute(path) for path in paths_of(source)],
+            [pathnames.absolute(path) for path in paths_of(source)],
             cache=scratch,
             scratch=scratch,
             settings=settings,

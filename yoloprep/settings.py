@@ -10,7 +10,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from yoloprep.errors import UsageError, require_whole
-from yoloprep.storage.files import absolute
+from yoloprep.storage import local
+from yoloprep.storage.pathnames import absolute
 
 PathLike = str | os.PathLike[str]
 Sources = PathLike | Sequence[PathLike] | None
@@ -223,7 +224,7 @@ def _normalised_names(names: Names) -> str | list[str] | None:
     if not isinstance(names, str | os.PathLike):
         return [str(name) for name in names]
     text = os.fspath(names)
-    if text.lower().endswith(_NAMES_FILE_SUFFIXES) or os.path.isfile(text):
+    if text.lower().endswith(_NAMES_FILE_SUFFIXES) or local.size_of(text) is not None:
         return absolute(text)
     return [name.strip() for name in text.strip(", ").split(",")]
 

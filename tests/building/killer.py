@@ -1,9 +1,9 @@
-"""Kills builds and cleans at random moments. It runs as its own process, which forks with Beam already imported."""
+"""Kills builds and cleans at random moments. It runs as its own process, so that it can fork with Beam imported."""
 
+import multiprocessing
 import os
 import random
 import shutil
-import signal
 import sys
 import time
 from pathlib import Path
@@ -12,59 +12,72 @@ import yoloprep
 import yoloprep.transforms.graph
 import yoloprep.transforms.runners
 from tests.making import ROW, plain_files, samples_of, write
+from tests.systems import START_METHOD
 from yoloprep.building import planning
 
 planning.SHARD_IMAGES = 5
 
 
-def in_child(job, kill_after=None):
+def run(job, arguments, has_started):
+    has_started.set()
+    job(*arguments)
+
+
+def in_child(job, *arguments, kill_after=None):
     """How long it ran, and whether it was killed."""
+    context = multiprocessing.get_context(START_METHOD)
+    has_started = context.Event()
+    child = context.Process(target=run, args=(job, arguments, has_started))
+    child.start()
+    has_started.wait()
     started = time.monotonic()
-    if (pid := os.fork()) == 0:
-        job()
-        os._exit(0)
-    if kill_after is not None:
-        time.sleep(kill_after)
-        os.kill(pid, signal.SIGKILL)
-    status = os.waitpid(pid, 0)[1]
-    assert status in (0, signal.SIGKILL)
-    return time.monotonic() - started, bool(status)
+    child.join(kill_after)
+    seconds = time.monotonic() - started
+    child.kill()
+    child.join()
+    assert child.exitcode == 0 or (child.exitcode < 0 and kill_after is not None)
+    return seconds, child.exitcode < 0
+
+
+def build(data, cache):
+    yoloprep.build(data, cache, img_size=256)
+
+
+def work(data, cache):
+    build(data, cache)
+    yoloprep.clean(cache)
+    os._exit(0)  # so that no kill is spent on Python's own ending
+
+
+def check(cache, *allowed):
+    assert not yoloprep.verify_cache(cache)["damaged"]
+    assert samples_of(cache) in map(samples_of, allowed)
 
 
 def main(root, kills):
-    data, cache, rng = write(root / "data", plain_files(40)), root / "cache", random.Random(0)
-    versions, work = [], lambda: (yoloprep.build(data, cache, img_size=256), yoloprep.clean(cache))
-    for name, changes in (
-        ("old", {}),
-        ("new", {f"images/{n}.jpg": 100 + n for n in range(30)} | {"labels/0.txt": ROW * 2}),
-    ):
-        write(data, changes)
-        in_child(lambda name=name: yoloprep.build(data, root / name, img_size=256))
-        versions.append(root / name)
+    data = write(root / "data", plain_files(40))
+    old, new, cache = root / "old", root / "new", root / "cache"
+    rng = random.Random(0)
+    in_child(build, data, old)
+    write(data, {f"images/{n}.jpg": 100 + n for n in range(30)} | {"labels/0.txt": ROW * 2})
+    in_child(build, data, new)
 
     def restart():
         shutil.rmtree(cache, ignore_errors=True)
-        shutil.copytree(versions[0], cache)
-
-    def check(*allowed):
-        in_child(
-            lambda: os._exit(
-                int(bool(yoloprep.verify_cache(cache)["damaged"]) or samples_of(cache) not in map(samples_of, allowed))
-            )
-        )
+        shutil.copytree(old, cache)
 
     restart()
-    duration, _ = in_child(work)
+    duration, _ = in_child(work, data, cache)
     while kills:
         if kills % 3 == 0:
             restart()
-        killed = in_child(work, rng.uniform(0.2, 1) * duration)[1]
-        check(*versions)
+        _, killed = in_child(work, data, cache, kill_after=rng.uniform(0.2, 1) * duration)
+        in_child(check, cache, old, new)
         kills -= killed
         if not killed:
             restart()
-    in_child(work)
-    check(versions[1])
+    in_child(work, data, cache)
+    in_child(check, cache, new)
 
 
 if __name__ == "__main__":

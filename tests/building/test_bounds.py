@@ -3,20 +3,22 @@
 import errno
 import os
 import re
-import resource
 import stat
 import tempfile
 import threading
+from pathlib import Path
 
 import pytest
 from PIL import Image
 
 import yoloprep
-from tests.making import ROW, encoded, noise, plain_files, run_python, write
+from tests.making import ROW, capped, encoded, noise, plain_files, run_python, write
+from tests.systems import needs_linux_limits, not_on_windows
 from yoloprep.cli.main import main
+from yoloprep.storage.system import system
 
 PEAK_MEMORY = """
-import resource, sys, yoloprep, yoloprep.transforms.graph
+import sys, yoloprep, yoloprep.transforms.graph
 from yoloprep.verify import admission
 admission.usable_memory = lambda: 2**30
 peak = lambda: int(next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1]) // 1024
@@ -27,6 +29,7 @@ print(peak() - before)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "TIFF"])
+@needs_linux_limits
 def test_memory_for_decoding_does_not_grow_with_the_workers(tmp_path, kind):
     """Each image takes 108 MB, and so does a TIFF's file."""
     write(tmp_path, {"0.jpg": encoded(Image.new("RGB", (6000, 6000), "red"), kind), "0.txt": ROW})
@@ -52,12 +55,13 @@ def test_small_images_are_not_held_back_by_the_budget():
     assert not meeting.broken
 
 
+@needs_linux_limits
 def test_two_million_repeated_rows_are_all_counted_in_bounded_time_and_memory(tmp_path):
     data = write(tmp_path, plain_files(2) | {"labels/0.txt": ROW * 2_000_000})
     script = (
         "import sys; from yoloprep.cli.main import main; main(sys.argv[1:]); print(open('/proc/self/status').read())"
     )
-    done = run_python("-c", script, "check", data, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (30, 30)))
+    done = run_python("-c", script, "check", data, preexec_fn=capped(CPU=30))
     assert "1,999,999  box-duplicate" in done.stdout, done.stderr
     assert int(re.search(r"VmHWM:\s*(\d+) kB", done.stdout)[1]) < 2_000_000
 
@@ -66,9 +70,10 @@ GLOBAL_STATE = """
 import gc, logging, os, random, signal, sys, warnings, cv2, numpy, yoloprep
 from PIL import Image, ImageFile
 from yoloprep.building.monitor import Monitor
+LOGGING = getattr(cv2.utils, "logging", cv2)
 def state():
     return (
-        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES, cv2.getNumThreads(), cv2.utils.logging.getLogLevel(),
+        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES, cv2.getNumThreads(), LOGGING.getLogLevel(),
         dict(os.environ), numpy.random.get_state()[1].tolist(), numpy.geterr(), gc.get_threshold(),
         signal.getsignal(signal.SIGINT), logging.getLogger("apache_beam").level, sys.getrecursionlimit(),
     )
@@ -102,26 +107,29 @@ def test_the_command_line_prints_no_decoders_complaint(tmp_path):
     assert (done.returncode, done.stderr) == (0, "")
 
 
-def failing_fsync(number, of_folders):
-    def fsync(descriptor):
+def failing_sync(number, of_folders):
+    def sync(descriptor):
         if stat.S_ISDIR(os.fstat(descriptor).st_mode) == of_folders:
             raise OSError(number, os.strerror(number))
 
-    return fsync
+    return sync
 
 
+@not_on_windows("Windows syncs folders by other calls")
 def test_a_file_system_that_cannot_sync_folders_still_commits(tmp_path, monkeypatch):
     data = write(tmp_path / "data", plain_files(2))
-    monkeypatch.setattr(os, "fsync", failing_fsync(errno.EINVAL, of_folders=True))
+    monkeypatch.setattr(system, "sync_file", failing_sync(errno.EINVAL, of_folders=True))
     assert yoloprep.build(data, tmp_path / "cache", img_size=32)["splits"]["train"]["images"] == 2
-    monkeypatch.setattr(os, "fsync", failing_fsync(errno.EIO, of_folders=True))
+    monkeypatch.setattr(system, "sync_file", failing_sync(errno.EIO, of_folders=True))
     with pytest.raises(yoloprep.YoloprepError, match=r"cache.*Input/output error"):
         yoloprep.build(data, tmp_path / "cache", img_size=48)
 
 
 def test_a_full_disk_is_named(painted_cache, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(os, "fsync", failing_fsync(errno.ENOSPC, of_folders=False))
+    monkeypatch.setattr(system, "sync_file", failing_sync(errno.ENOSPC, of_folders=False))
     assert main(["report", str(painted_cache), "-o", str(tmp_path / "pages/report.html")]) == 1
-    assert f"{tmp_path}/pages cannot be written: its disk is full" in capsys.readouterr().err
+    assert f"{tmp_path.as_posix()}/pages cannot be written: its disk is full" in capsys.readouterr().err
     assert main(["check", str(write(tmp_path / "data", plain_files(1)))]) == 1
-    assert re.search(f"{tempfile.gettempdir()}/yoloprep-.* disk is full.*TMPDIR", capsys.readouterr().err)
+    assert re.search(
+        f"{Path(tempfile.gettempdir()).as_posix()}/yoloprep-.* disk is full.*TMPDIR", capsys.readouterr().err
+    )

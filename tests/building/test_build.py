@@ -8,6 +8,7 @@ import pytest
 
 import yoloprep
 from tests.making import encoded, findings_of, manifest_of, noise, pixels_of, plain_files, run_python, samples_of, write
+from tests.systems import not_under_wine
 from yoloprep.building import listing, pixels, planning
 
 
@@ -32,8 +33,8 @@ def test_faults_become_findings_and_the_job_goes_on(tmp_path):
     info = yoloprep.build(data, tmp_path / "cache", img_size=32)
     assert info["splits"]["train"] == {"images": 4, "boxes": 4, "backgrounds": 0, "rejected": 2}
     assert [(f["code"], f["severity"], f["split"], f["file"], f["line"]) for f in findings_of(tmp_path / "cache")] == [
-        ("image-unreadable", "error", "train", f"{data}/images/1.jpg", None),
-        ("label-malformed", "error", "train", f"{data}/labels/2.txt", 1),
+        ("image-unreadable", "error", "train", f"{data.as_posix()}/images/1.jpg", None),
+        ("label-malformed", "error", "train", f"{data.as_posix()}/labels/2.txt", 1),
     ]
 
 
@@ -68,6 +69,7 @@ def test_too_little_disk_stops_the_build_before_it_writes(tmp_path, monkeypatch)
     assert not list((tmp_path / "cache").rglob("*.npy"))
 
 
+@not_under_wine("psutil cannot list connections under Wine")
 def test_a_build_touches_no_network_and_loads_no_torch(tmp_path):
     script = """
 import logging, sys, threading, psutil

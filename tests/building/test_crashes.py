@@ -1,6 +1,5 @@
 import errno
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -12,9 +11,11 @@ import yoloprep
 from tests.building.test_any_history import Interrupter
 from tests.conftest import ROOT
 from tests.making import findings_of, manifest_of, plain_files, run_cli, run_python, samples_of, snapshot, write
+from tests.systems import START_METHOD
 from yoloprep.building import planning
 from yoloprep.building.monitor import Monitor
 from yoloprep.storage import files
+from yoloprep.storage.system import system
 
 
 @pytest.fixture
@@ -24,8 +25,9 @@ def built(tmp_path):
     return data, tmp_path / "cache"
 
 
-def test_50_kills_lose_nothing(tmp_path):
-    done = run_python("-m", "tests.building.killer", tmp_path, 50, cwd=ROOT, timeout=3000)  # only against a hang
+def test_kills_lose_nothing(tmp_path):
+    kills = 50 if START_METHOD == "fork" else 8  # a new process takes seconds to import Beam
+    done = run_python("-m", "tests.building.killer", tmp_path, kills, cwd=ROOT, timeout=3000)  # only against a hang
     assert done.returncode == 0, done.stderr
 
 
@@ -37,17 +39,22 @@ def test_an_interrupted_first_build_keeps_its_finished_shards(tmp_path, monkeypa
     assert yoloprep.build(data, tmp_path / "cache", img_size=32)["changes"]["decoded"] == 10
 
 
+CTRL_C = """
+import signal, sys
+from yoloprep.building.progress import ProgressBars
+from yoloprep.cli.main import program
+signal.signal(signal.SIGINT, signal.default_int_handler)
+ProgressBars.say = lambda *_: signal.raise_signal(signal.SIGINT)  # on a worker's thread, as Windows delivers it
+sys.exit(program())
+"""
+
+
 def test_ctrl_c_is_one_line_and_the_old_cache_stands(built):
     data, cache = built
     before = samples_of(cache)
     write(data, plain_files(300))
-    command = [sys.executable, "-m", "yoloprep", "build", data, "-o", cache, "--img-size", "2000"]
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as child:
-        child.stderr.readline()
-        child.send_signal(signal.SIGINT)
-        assert child.stderr.read() == "Interrupted.\n" and child.wait() == 130
+    done = run_python("-c", CTRL_C, "build", data, "-o", cache, "--img-size", "2000")
+    assert (done.returncode, done.stderr) == (130, "Interrupted.\n")
     assert samples_of(cache) == before and not list(cache.rglob("*-tmp"))
 
 
@@ -94,10 +101,12 @@ def test_a_disk_that_really_fills_up(tmp_path):
 
 
 def test_every_file_and_folder_is_on_the_disk_before_the_manifest(tmp_path, monkeypatch):
-    synced, before_commit, fsync, replace = [], [], os.fsync, os.replace
-    monkeypatch.setattr(os, "fsync", lambda descriptor: (fsync(descriptor), synced.append(os.fstat(descriptor).st_ino)))
+    synced, before_commit = [], []
+    sync_file, sync_folder, replace = system.sync_file, system.sync_folder, system.replace
+    monkeypatch.setattr(system, "sync_file", lambda file: (sync_file(file), synced.append(os.fstat(file).st_ino)))
+    monkeypatch.setattr(system, "sync_folder", lambda path: (sync_folder(path), synced.append(os.stat(path).st_ino)))
     monkeypatch.setattr(
-        os,
+        system,
         "replace",
         lambda old, new: (new.endswith("manifest.json") and before_commit.extend(synced), replace(old, new)),
     )

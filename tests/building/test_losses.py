@@ -11,6 +11,7 @@ import pytest
 
 import yoloprep
 from tests.making import ROW, findings_of, manifest_of, plain_files, samples_of, write
+from tests.systems import needs_links
 from yoloprep import YoloprepError
 from yoloprep.cli.main import main
 
@@ -29,6 +30,7 @@ def unmount(path):
 
 @pytest.mark.parametrize("described", [{}, YAML, LISTED], ids=["folder", "yaml", "list"])
 @pytest.mark.parametrize("lost", ["images/train/more", "images/train", "labels/train/more", "labels/train", "labels"])
+@needs_links
 def test_a_link_that_leads_nowhere_stops_the_build(tmp_path, described, lost):
     data = write(tmp_path / "data", DATASET | described)
     unmount(data / lost)
@@ -39,6 +41,7 @@ def test_a_link_that_leads_nowhere_stops_the_build(tmp_path, described, lost):
 @pytest.mark.parametrize(
     ("files", "lost"), [(DATASET | YAML, "images/val"), (VOC, "ImageSets"), (VOC, "ImageSets/Main"), (DATASET, "")]
 )
+@needs_links
 def test_so_does_one_in_place_of_a_split_or_the_source(tmp_path, files, lost):
     data = write(tmp_path / "data", files)
     unmount(data / lost)
@@ -46,6 +49,7 @@ def test_so_does_one_in_place_of_a_split_or_the_source(tmp_path, files, lost):
         yoloprep.check(data)
 
 
+@needs_links
 def test_a_dead_link_that_the_dataset_does_not_use_is_no_fault(tmp_path):
     data = write(tmp_path, DATASET | YAML)
     (data / "latest-run").symlink_to("/mnt/gone/run")
@@ -56,6 +60,7 @@ def test_a_dead_link_that_the_dataset_does_not_use_is_no_fault(tmp_path):
 @pytest.mark.parametrize(
     ("name", "code"), [("images/1.jpg", "image-missing"), ("labels/1.txt", "label-unreadable")], ids=["image", "label"]
 )
+@needs_links
 def test_a_dead_link_in_place_of_one_file_costs_that_image(tmp_path, name, code, target):
     data = write(tmp_path, plain_files(3))
     (data / name).unlink()
@@ -78,10 +83,11 @@ def test_a_path_that_is_gone_is_a_warning_that_says_what_was_used(tmp_path):
     data = write(tmp_path, DATASET | {"data.yaml": "path: /mnt/gone/other\n" + YAML["data.yaml"]})
     result = yoloprep.check(data / "data.yaml", strict=True)
     finding = result["examples"]["path-missing"]
-    assert (finding["before"], finding["after"]) == ("/mnt/gone/other", str(data))
+    assert (finding["before"], finding["after"]) == ("/mnt/gone/other", data.as_posix())
     assert not result["ok"]
 
 
+@needs_links
 def test_folders_that_all_link_to_each_other_give_each_image_once(tmp_path):
     data = write(
         tmp_path, {f"f{n}/a.{kind}": n if kind == "jpg" else ROW for n in range(12) for kind in ("jpg", "txt")}
@@ -93,6 +99,7 @@ def test_folders_that_all_link_to_each_other_give_each_image_once(tmp_path):
     assert {sample["path"] for sample in samples_of(data / ".cache")} == {f"{data}/f{n}/a.jpg" for n in range(12)}
 
 
+@needs_links
 def test_two_links_to_one_folder_are_both_followed(tmp_path):
     write(tmp_path, {"pool/a.jpg": 0, "pool/a.txt": ROW, "data/notes.md": ""})
     for split in ("train", "val"):

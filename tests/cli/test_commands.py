@@ -1,9 +1,7 @@
 import contextlib
 import json
 import os
-import pty
 import re
-import resource
 import struct
 import subprocess
 import sys
@@ -12,7 +10,8 @@ import zlib
 import pytest
 
 from tests.conftest import ROOT
-from tests.making import ROW, plain_files, run_cli, run_python, snapshot, write
+from tests.making import ROW, capped, plain_files, run_cli, run_python, snapshot, write
+from tests.systems import needs_any_file_name, needs_linux_limits, not_on_windows
 from yoloprep.cli.main import main
 from yoloprep.findings import CAUSES
 
@@ -32,8 +31,9 @@ def test_build_then_info_leave_a_read_only_source_as_it_was(tmp_path):
     assert info["findings"] == {"box-duplicate": 1, "image-unreadable": 1} and info["names"] == ["class0"]
 
 
+@not_on_windows("Windows has no pseudo-terminals")
 def test_a_terminal_gets_progress_bars(tmp_path):
-    reader, writer = pty.openpty()
+    reader, writer = os.openpty()
     command = [sys.executable, "-m", "yoloprep", "build", write(tmp_path / "data", FAULTY), "-o", tmp_path / "cache"]
     with subprocess.Popen(command, stderr=writer, stdout=subprocess.DEVNULL, env=os.environ | {"TERM": "xterm"}):
         os.close(writer)
@@ -73,6 +73,7 @@ def test_errors_are_one_message_and_an_exit_code(tmp_path, monkeypatch, capsys, 
     assert re.fullmatch(f"error: .*{message}.*\n", capsys.readouterr().err)
 
 
+@needs_any_file_name
 def test_names_cannot_steer_the_terminal(tmp_path, capsys):
     write(tmp_path, FAULTY | {"labels/\x1b[2J[bold]\n.txt": ROW, "classes.txt": "\x1b]0;x\x07"})
     main(["check", str(tmp_path)])
@@ -91,13 +92,10 @@ def png_chunk(body):
 
 
 def check_under_caps(source):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
-        resource.setrlimit(resource.RLIMIT_CPU, (15, 15))
-
-    return run_cli("check", source, "--json", "--workers", 2, preexec_fn=cap)
+    return run_cli("check", source, "--json", "--workers", 2, preexec_fn=capped(DATA=2**30, CPU=15))
 
 
+@needs_linux_limits
 def test_runaway_images_and_labels_are_refused_under_caps_on_memory_and_time(tmp_path):
     huge = (
         b"\x89PNG\r\n\x1a\n"
@@ -121,6 +119,7 @@ def test_runaway_images_and_labels_are_refused_under_caps_on_memory_and_time(tmp
     }
 
 
+@needs_linux_limits
 def test_a_large_file_that_is_no_label_is_refused_under_the_same_caps(tmp_path):
     write(tmp_path, plain_files(3) | {"labels/0.txt": ROW + "0\n" * 30_000_000, "labels/1.txt": "\n" * 2**21 + ROW})
     result = json.loads(check_under_caps(tmp_path).stdout)
@@ -140,6 +139,7 @@ def test_a_large_file_that_is_no_label_is_refused_under_the_same_caps(tmp_path):
     ],
     ids=["nested", "aliases", "json"],
 )
+@needs_linux_limits
 def test_runaway_nesting_is_refused_under_caps(tmp_path, name, text):
     done = check_under_caps(write(tmp_path, {name: text}) / name)
     assert done.returncode == 1 and re.fullmatch(f"error: .*{name}.*\n", done.stderr)

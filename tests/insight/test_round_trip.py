@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 
 import cv2
 import numpy as np
@@ -99,7 +100,9 @@ def dataset_of(row, image=lambda seed: seed, folder="labels"):
 
 
 POSE_YAML = "train: images\nnames: [fish]\nkpt_shape: [2, {}]\nflip_idx: [1, 0]\nkpt_names: {{0: [left, right]}}"
-ODD_NAMES = [" a ", "#b", "c\nd", "classes", "e.tar", "x/0", "y/0", os.fsdecode(b"\xd6\xd0")]
+ODD_NAMES = [" a ", "#b", "classes", "e.tar", "x/0", "y/0"]
+if sys.platform == "linux":
+    ODD_NAMES += ["c\nd", os.fsdecode(b"\xd6\xd0")]
 CASES = {
     "first class": (dataset_of("1" + ROW[1:]), {"first_class": 1, "names": "no,007"}),
     "remap by number": (dataset_of(ROW), {"remap": "0=2"}),

@@ -9,6 +9,7 @@ import torch
 
 import yoloprep
 from tests.making import free_port, painted_dataset, run_example, run_python, snapshot, write
+from yoloprep.storage.system import system
 
 QUICK = {"imgsz": 64, "batch": 8, "amp": False, "pretrained": False, "plots": False, "device": "cpu", "exist_ok": True}
 
@@ -302,7 +303,7 @@ def test_rt_detr_trains_and_validates_on_stretched_frames(data, tmp_path):
 def test_workers_caps_the_threads(data, tmp_path, monkeypatch, settings, threads):
     from yoloprep.integrations.ultralytics import Trainer
 
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(96)))
+    monkeypatch.setattr(system, "bound_cores", lambda: 96)
     monkeypatch.setattr("yoloprep.training.loader.cores_of_one_rank", lambda _: 96)
     trainer = Trainer(overrides=QUICK | settings | {"model": "yolo11n.yaml", "data": str(data), "project": tmp_path})
     trainer.setup_model()

@@ -1,12 +1,14 @@
 import json
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import yoloprep
-from tests.making import ROW, findings_of, plain_files, samples_of, write
+from tests.making import ROW, findings_of, plain_files, relative, samples_of, write
+from tests.systems import IS_WINDOWS, needs_any_file_name
 from yoloprep.errors import DataError
 from yoloprep.settings import Settings, paths_of
 from yoloprep.sources.opening import open_dataset
@@ -14,7 +16,7 @@ from yoloprep.storage.tree import FileTree
 
 TWO_SPLITS = plain_files(2, "train") | plain_files(1, "val", 2)
 TRAIN, VAL = ["images/train/0.jpg", "images/train/1.jpg"], ["images/val/2.jpg"]
-ODD_NAMES = ["a b", "[1]", "50%20", "st*r", "数据", "a.b", "o'clock", "#1"]
+ODD_NAMES = ["a b", "[1]", "50%20", "st(r" if IS_WINDOWS else "st*r", "数据", "a.b", "o'clock", "#1"]
 
 
 @pytest.fixture
@@ -25,11 +27,13 @@ def read(tmp_path):
         root = write(tmp_path / "data", files)
         paths = {key: root / value for key, value in settings.items() if key in ("train", "val", "labels", "images")}
         run.dataset = open_dataset(
-            FileTree(), paths_of(source and os.path.abspath(root / source)), Settings(**settings | paths).normalised()
+            FileTree(),
+            paths_of(source and Path(os.path.abspath(root / source)).as_posix()),
+            Settings(**settings | paths).normalised(),
         )
         run.codes = [finding.code for finding in run.dataset.findings]
-        run.labels = [each.label and os.path.relpath(each.label, root) for each in run.dataset.splits["train"]]
-        return {name: [os.path.relpath(each.image, root) for each in part] for name, part in run.dataset.splits.items()}
+        run.labels = [each.label and relative(each.label, root) for each in run.dataset.splits["train"]]
+        return {name: [relative(each.image, root) for each in part] for name, part in run.dataset.splits.items()}
 
     return run
 
@@ -167,10 +171,7 @@ def test_the_longest_tail_wins_and_a_worse_match_is_another_image(read):
     }
     read(files, "list.txt")
     missing, found = read.dataset.splits["train"]
-    assert (
-        found.image.endswith("x/train/a.jpg")
-        and "tried /content/train/b.jpg, and by name below" in missing.places_tried
-    )
+    assert found.image.endswith("x/train/a.jpg") and "/content/train/b.jpg, and by name below" in missing.places_tried
     with pytest.raises(DataError, match="match it equally well"):
         read({"list.txt": "/content/a.jpg"}, "list.txt")
 
@@ -270,6 +271,7 @@ def test_pascal_voc(tmp_path, encoding, declared):
     )
 
 
+@needs_any_file_name
 def test_file_names_that_are_not_unicode(tmp_path):
     stem = os.fsdecode("数据".encode("gbk"))
     info, labels = built(tmp_path, {f"{stem}.jpg": 0, f"{stem}.txt": ROW * 2})
@@ -288,9 +290,9 @@ def test_any_list_gives_references_or_a_message(tmp_path):
     def read_any(data):
         (root / "list.txt").write_bytes(data)
         try:
-            references = open_dataset(FileTree(), [str(root / "list.txt")], Settings()).splits["train"]
+            references = open_dataset(FileTree(), [(root / "list.txt").as_posix()], Settings()).splits["train"]
         except DataError as error:
-            assert str(root) in str(error)
+            assert root.as_posix() in str(error)
         else:
             assert all(bool(each.places_tried) != os.path.isfile(each.image) for each in references)
 

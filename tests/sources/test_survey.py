@@ -10,7 +10,7 @@ from PIL import Image
 
 import yoloprep
 from tests.formats.writers import NAMES, WRITERS, images_of, random_dataset
-from tests.making import ROW, encoded, findings_of, manifest_of, pixels_of, plain_files, samples_of, write
+from tests.making import ROW, encoded, findings_of, manifest_of, pixels_of, plain_files, relative, samples_of, write
 from tests.verify.test_bands import tiff
 from yoloprep.cli.main import main
 from yoloprep.findings import CAUSES
@@ -42,7 +42,7 @@ def check(tmp_path):
         warned = {}
         for finding in info["details"]:
             if finding["severity"] != "note":
-                warned.setdefault(finding["code"], []).append(os.path.relpath(finding["file"], root))
+                warned.setdefault(finding["code"], []).append(relative(finding["file"], root))
         assert not any(split["backgrounds"] for split in info["splits"].values()) or run.has_backgrounds
         return info | {"counts": {name: split["images"] for name, split in info["splits"].items()}, "warned": warned}
 
@@ -249,8 +249,8 @@ def test_the_summary_begins_with_what_was_read(tmp_path, capsys):
     assert main(["check", str(data)]) == 0
     assert capsys.readouterr().out.splitlines()[:3] == [
         "Labels: yolo for 5 images",
-        f"Splits: train, val from {data}/data.yaml",
-        f"Names:  from {data}/data.yaml",
+        f"Splits: train, val from {data.as_posix()}/data.yaml",
+        f"Names:  from {data.as_posix()}/data.yaml",
     ]
 
 
@@ -286,14 +286,16 @@ def test_every_object_is_in_the_cache_or_a_warning_covers_it(tmp_path, seed):
     try:
         yoloprep.build(data, tmp_path / "cache", img_size=16, max_rejected="100%")
     except yoloprep.YoloprepError as error:
-        assert str(data) in str(error)
+        assert data.as_posix() in str(error)
         return
     stored = {os.path.basename(sample["path"]): sample for sample in samples_of(tmp_path / "cache")}
     warned = {finding["file"] for finding in findings_of(tmp_path / "cache") if finding["severity"] != "note"}
     names = manifest_of(tmp_path / "cache")["names"]
     for image, path in label_of.items():
         classes = [names[each] for each in stored[image]["classes"]] if image in stored else None
-        assert classes == [thing.name for thing in dataset[image]] or str(data / path) in warned, json.dumps(label_of)
+        assert classes == [thing.name for thing in dataset[image]] or (data / path).as_posix() in warned, json.dumps(
+            label_of
+        )
         assert classes != [] or os.path.basename(path).startswith(("Copy", "of-"))
 
 

@@ -195,7 +195,7 @@ def test_an_unlabelled_clip_is_for_test(tmp_path):
     for source in (path, path.parent):
         build(tmp_path, None, test=source)
         assert frames_in_place(tmp_path, "test", are_labelled=False) == list(range(12))
-    assert next(iter(yoloprep.create_dataloader(tmp_path / "cache", "test"))).paths[3] == f"{path}/a_000003"
+    assert next(iter(yoloprep.create_dataloader(tmp_path / "cache", "test"))).paths[3] == f"{path.as_posix()}/a_000003"
 
 
 def test_a_video_that_lies_among_images_is_no_sample(tmp_path):

@@ -10,6 +10,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from tests.making import free_port
+from tests.systems import LOOPBACK, START_METHOD
 from yoloprep import Augment, ShardDataset, YoloprepError, create_dataloader
 
 
@@ -51,8 +52,8 @@ def run_rank(rank, cache, folder):
 
 
 def main(cache, folder):
-    os.environ.update(GLOO_SOCKET_IFNAME="lo", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(free_port()))
-    torch.multiprocessing.start_processes(run_rank, (cache, folder), nprocs=2, start_method="fork")
+    os.environ.update(LOOPBACK, MASTER_ADDR="127.0.0.1", MASTER_PORT=str(free_port()))
+    torch.multiprocessing.start_processes(run_rank, (cache, folder), nprocs=2, start_method=START_METHOD)
 
 
 if __name__ == "__main__":

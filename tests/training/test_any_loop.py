@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader, DistributedSampler, WeightedRandomSampl
 import yoloprep
 from tests.conftest import ROOT
 from tests.making import plain_files, run_python, same_batches, write
+from tests.systems import needs_fork, needs_gloo
 from yoloprep import Augment, ShardDataset, YoloprepError, create_dataloader
 
 
@@ -44,10 +45,11 @@ def test_a_closed_loader_can_be_used_again(painted_cache):
 
 def test_a_pickled_dataset_does_not_replay_under_workers(painted_cache):
     dataset = pickle.loads(pickle.dumps(ShardDataset(painted_cache, augment=Augment())))
-    stock = DataLoader(dataset, 16, num_workers=1, multiprocessing_context="fork", collate_fn=dataset.collate_fn)
+    stock = DataLoader(dataset, 16, num_workers=1, collate_fn=dataset.collate_fn)
     assert not same_batches(stock, stock)
 
 
+@needs_gloo
 def test_process_groups(painted_cache, tmp_path):
     data = write(tmp_path / "data", plain_files(12))
     for workers in (1, 3):
@@ -159,6 +161,7 @@ print(len(list(stock)), os.wait()[1])
 
 
 @pytest.mark.parametrize("in_bucket", [False, True])
+@needs_fork
 def test_a_fork_in_the_middle_of_an_epoch_hangs_nothing(s3, tmp_path, in_bucket):
     data = write(tmp_path / "data", plain_files(40))
     yoloprep.build(data, s3.bucket / "cache", img_size=32, pixels="jpeg", workers=20)

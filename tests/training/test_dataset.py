@@ -8,6 +8,7 @@ from torch.utils.data import DataLoader
 
 import yoloprep
 from tests.making import pixels_of, plain_files, same_batch, same_batches, samples_of, write
+from tests.systems import needs_fork
 from yoloprep import Augment, ShardDataset
 
 
@@ -32,7 +33,7 @@ def test_a_sample_depends_on_seed_epoch_and_index_alone(painted_cache):
         first[37]
 
 
-@pytest.mark.parametrize("start_method", [None, "fork", "spawn"])
+@pytest.mark.parametrize("start_method", [None, pytest.param("fork", marks=needs_fork), "spawn"])
 def test_a_stock_dataloader_gives_the_fast_loaders_bytes_epoch_after_epoch(painted_cache, start_method):
     augment = Augment(degrees=10, mosaic=0.7)
     dataset = ShardDataset(painted_cache, augment=augment, seed=3)

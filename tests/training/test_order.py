@@ -1,6 +1,5 @@
 import json
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -15,6 +14,7 @@ from hypothesis import strategies as st
 import yoloprep
 from tests.conftest import ROOT
 from tests.making import ROW, free_port, plain_files, same_batches, write
+from tests.systems import LOOPBACK, needs_gloo
 from yoloprep import Augment, YoloprepError, create_dataloader
 from yoloprep.training.order.batching import EpochSegment, Framing, arrange, cut, remaining_pieces
 
@@ -156,6 +156,7 @@ def test_a_state_from_other_data_or_settings_is_refused(tmp_path):
             create_dataloader(cache).load_state_dict(state)
 
 
+@needs_gloo
 def test_a_killed_torchrun_job_resumes_with_the_samples_of_an_unbroken_one(painted_cache, tmp_path):
     def start(name, *options):
         port = free_port()
@@ -167,7 +168,7 @@ def test_a_killed_torchrun_job_resumes_with_the_samples_of_an_unbroken_one(paint
             f"--master-port={port}",
         ]
         arguments = [ROOT / "examples/resume_ddp.py", painted_cache, tmp_path / name, *options]
-        return subprocess.Popen([sys.executable, *command, *arguments], env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+        return subprocess.Popen([sys.executable, *command, *arguments], env=os.environ | LOOPBACK)
 
     def logs(name):
         return [(tmp_path / name / f"rank{rank}.log").read_text().splitlines() for rank in range(2)]
@@ -178,7 +179,7 @@ def test_a_killed_torchrun_job_resumes_with_the_samples_of_an_unbroken_one(paint
         assert job.poll() is None
         time.sleep(0.02)
     for process in [*psutil.Process(job.pid).children(recursive=True), job]:
-        process.send_signal(signal.SIGKILL)
+        process.kill()
     job.wait()
     assert len(logs("broken")[0]) < 20 and start("broken").wait(200) == 0
     for broken, unbroken in zip(logs("broken"), logs("unbroken"), strict=True):

@@ -1,9 +1,7 @@
 """Encoded shards, the windowed order, and buckets."""
 
-import fcntl
 import logging
 import os
-import resource
 import shutil
 import weakref
 from collections import Counter
@@ -18,6 +16,7 @@ from PIL import Image
 import yoloprep
 from tests.making import (
     ROW,
+    capped,
     encoded,
     manifest_of,
     noise,
@@ -28,9 +27,11 @@ from tests.making import (
     samples_of,
     write,
 )
+from tests.systems import not_on_windows
 from tests.training.test_order import ranks, samples
 from yoloprep import Augment, YoloprepError, create_dataloader
 from yoloprep.building import planning
+from yoloprep.storage.locks import LockableFile
 from yoloprep.training import budgets
 
 SMALL_POOL = 3 * 64 * 48 * 100  # bytes: a hundred images
@@ -204,8 +205,8 @@ def test_a_cache_five_times_the_budget_streams_within_it(s3, remote, tmp_path, o
     budget, seen = s3.shard_bytes // 5, Counter()
     for batch in remote(disk_budget=budget, batch_size=4, workers=2, **options):
         seen.update(batch.paths)
-        with open(tmp_path / "shards/yoloprep.lock") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH)
+        with LockableFile(f"{tmp_path}/shards/yoloprep.lock") as lock:
+            lock.wait_for_lock(shared=True)
             assert sum(path.stat().st_size for path in tmp_path.glob("shards/*")) <= budget
     assert list(seen.values()) == [1] * 1600 and len(s3.downloads()) <= 110
 
@@ -232,13 +233,12 @@ def test_bad_downloads_and_leftovers_do_no_harm(s3, remote, grown, tmp_path):
         list(remote())
 
 
+@not_on_windows("Windows has no such limit")
 def test_more_shards_than_file_descriptors(tmp_path, monkeypatch):
     monkeypatch.setattr(planning, "SHARD_IMAGES", 1)
     yoloprep.build(write(tmp_path / "data", plain_files(150)), tmp_path / "cache", img_size=16)
     script = (
         "import sys, yoloprep; print(len(list(yoloprep.create_dataloader(sys.argv[1], augment=yoloprep.Augment()))))"
     )
-    done = run_python(
-        "-c", script, tmp_path / "cache", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
-    )
+    done = run_python("-c", script, tmp_path / "cache", preexec_fn=capped(NOFILE=64))
     assert done.stdout == "10\n", done.stderr

@@ -18,7 +18,7 @@ from yoloprep.findings import Finding
 from yoloprep.model.labels import finding_rows
 from yoloprep.model.pixel_format import PixelFormat
 from yoloprep.settings import Settings
-from yoloprep.storage import files
+from yoloprep.storage import files, pathnames
 from yoloprep.storage.entries import TooLarge
 from yoloprep.storage.video import BadVideo, read_frames
 from yoloprep.storage.write_behind import WriteBehind
@@ -59,7 +59,7 @@ def write_shard(unordered: Iterable[ShardShare], job: Job, behind: WriteBehind) 
 
 
 def _place_in_video(image: PendingImage) -> tuple[bytes, int | None]:
-    return os.path.dirname(image.path), image.frame
+    return pathnames.dirname(image.path), image.frame
 
 
 def _store_files(images: list[PendingImage], store: Store, settings: Settings, job: Job) -> Iterator[ImageRecord]:
@@ -76,7 +76,7 @@ def _store_files(images: list[PendingImage], store: Store, settings: Settings, j
 
 
 def _store_frames(images: list[PendingImage], store: Store, settings: Settings, job: Job) -> Iterator[ImageRecord]:
-    for video, group in itertools.groupby(images, lambda image: os.fsdecode(os.path.dirname(image.path))):
+    for video, group in itertools.groupby(images, lambda image: os.fsdecode(pathnames.dirname(image.path))):
         wanted = [(image.frame, image.in_clip) for image in group if image.frame is not None and image.in_clip]
         times = [in_clip.time for _, in_clip in wanted if in_clip.time is not None]
         frames = read_frames(video, [number for number, _ in wanted], times or None)

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -25,6 +24,7 @@ from yoloprep.errors import DataError
 from yoloprep.findings import Finding
 from yoloprep.model.facts import DatasetFacts
 from yoloprep.sources.dataset import InClip
+from yoloprep.storage import pathnames
 
 SHARD_IMAGES = 4096
 FIRST_RUN = 2**32  # the keys of runs of frames lie past those of shards
@@ -156,6 +156,6 @@ def shares_by_shard(assignment: ShardAssignment, job: Job) -> list[tuple[int, Sh
     )
     for row, frame, fields in frames:
         in_clip = InClip(**fields)
-        run = repr([part.split, os.path.dirname(paths[row]), in_clip.run]).encode()
+        run = repr([part.split, pathnames.dirname(paths[row]), in_clip.run]).encode()
         by_shard[FIRST_RUN + xxhash.xxh32_intdigest(run)].append(PendingImage(row, paths[row], 0, frame, in_clip))
     return [(shard, ShardShare(assignment.part, images)) for shard, images in by_shard.items()]

@@ -2,7 +2,6 @@
 
 import math
 import os
-import shutil
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from yoloprep.errors import DiskFull
 from yoloprep.geometry.tiles import tiles_of
 from yoloprep.model.pixel_format import PixelFormat
 from yoloprep.settings import Settings
-from yoloprep.storage import files
+from yoloprep.storage import files, local, pathnames
 from yoloprep.support.text import byte_size, counted
 from yoloprep.verify.decoders import size_in_header
 from yoloprep.verify.images import stored_hw
@@ -51,10 +50,10 @@ def require_space(job: Job, images: int, raw_bytes: int) -> None:
     encoded_bytes = raw_bytes / JPEG_COMPRESSION
     needed = raw_bytes if job.settings.pixels == "npy" else encoded_bytes
     plan = f"Decoding {counted(images, 'image')} into about {byte_size(needed)}"
-    if files.is_remote(job.cache):
+    if pathnames.is_remote(job.cache):
         job.monitor.say(f"{plan}.")
         return
-    free = shutil.disk_usage(job.cache).free
+    free = local.free_bytes(job.cache)
     if needed > free:
         smaller = f"With --pixels jpeg they need about {byte_size(encoded_bytes)}. " if needed > encoded_bytes else ""
         raise DiskFull(

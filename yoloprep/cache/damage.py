@@ -1,10 +1,10 @@
 """How a damaged file of a cache is reported."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 
 from yoloprep.errors import CacheError
+from yoloprep.storage import pathnames
 from yoloprep.support.text import excerpt
 
 
@@ -13,7 +13,9 @@ class Invalid(Exception):
 
 
 def damaged(cache: str, name: str, reason: str | None) -> CacheError:
-    return CacheError(f"{os.path.join(cache, name)} is damaged: {reason}. Run yoloprep build again to mend the cache.")
+    return CacheError(
+        f"{pathnames.join(cache, name)} is damaged: {reason}. Run yoloprep build again to mend the cache."
+    )
 
 
 @contextlib.contextmanager

@@ -5,7 +5,6 @@ fetched again if it turns out to be needed. Its only locks are the kernel's.
 """
 
 import contextlib
-import os
 import re
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,8 +16,8 @@ from yoloprep.cache.integrity import checked_chunks
 from yoloprep.cache.locks import LOCK
 from yoloprep.cache.shards import Shard, read_stored
 from yoloprep.errors import explained, naming
-from yoloprep.storage import files
-from yoloprep.storage.locks import try_lock, unlocked_after, wait_for_lock
+from yoloprep.storage import files, local, pathnames
+from yoloprep.storage.locks import LockableFile, remove_unless_held
 from yoloprep.support.per_process import PerProcess
 
 THREADS = 4
@@ -41,52 +40,53 @@ class Downloads:
 
     def read(self, shard: Shard, offset: int, length: int) -> bytes:
         """An image's stored bytes: from the shard itself if it is local, and else from its copy."""
-        if not files.is_remote(shard.cache):
+        if not pathnames.is_remote(shard.cache):
             return read_stored(shard.path, offset, length)
         while True:
             with contextlib.suppress(FileNotFoundError):
-                os.utime(self._copy_of(shard))
+                local.touch(self._copy_of(shard))
                 return read_stored(self._copy_of(shard), offset, length)
             self._fetch(shard)
 
     def prefetch(self, shards: list[Shard]) -> None:
         """A failure here is left for `read` to meet again."""
         background = self._background.get()
-        for shard in (shard for shard in shards if files.is_remote(shard.cache)):
+        for shard in (shard for shard in shards if pathnames.is_remote(shard.cache)):
             try:
-                os.utime(self._copy_of(shard))
+                local.touch(self._copy_of(shard))
             except FileNotFoundError:
                 if shard.name not in background.fetches or background.fetches[shard.name].done():
                     background.fetches[shard.name] = background.threads.submit(self._fetch, shard)
 
     def _copy_of(self, shard: Shard) -> str:
-        return os.path.join(self._folder, os.path.basename(shard.name))
+        return pathnames.join(self._folder, pathnames.basename(shard.name))
 
     def _fetch(self, shard: Shard) -> None:
         """Download the shard, or wait while another thread or process does."""
         copy = self._copy_of(shard)
         with explained(), naming(self._folder), contextlib.ExitStack() as stack:
-            os.makedirs(self._folder, exist_ok=True)
+            local.make_folder(self._folder)
             with self._folder_locked():
-                if os.path.exists(copy):
+                if local.is_taken(copy):
                     return
-                descriptor = os.open(copy + PART_SUFFIX, os.O_RDWR | os.O_CREAT, 0o600)
-                part = stack.enter_context(unlocked_after(open(descriptor, "r+b")))  # noqa: SIM115
-                is_ours = try_lock(part)
+                local.open_file(copy + PART_SUFFIX, "ab", permissions=0o600).close()
+                part = stack.enter_context(LockableFile(copy + PART_SUFFIX))
+                is_ours = part.try_lock()
                 if is_ours:
-                    self._make_room(shard.stored.size - os.fstat(descriptor).st_size)
-                    part.truncate(shard.stored.size)  # so that the others count it
+                    self._make_room(shard.stored.size - (files.size_of(part.path) or 0))
+                    part.file.truncate(shard.stored.size)  # so that the others count it
             if not is_ours:
-                wait_for_lock(part, shared=True)  # until the other has finished, failed or died
+                part.wait_for_lock(shared=True)  # until the other has finished, failed or died
                 return
-            _download(shard, part)
+            _download(shard, part.file)
             with self._folder_locked():
-                os.replace(copy + PART_SUFFIX, copy)
+                part.release()  # Windows renames no open file
+                local.replace(copy, by=part.path)
 
     @contextlib.contextmanager
     def _folder_locked(self) -> Iterator[None]:
-        with unlocked_after(open(os.path.join(self._folder, LOCK), "ab")) as lock:
-            wait_for_lock(lock)
+        with LockableFile(f"{self._folder}/{LOCK}", "ab") as lock:
+            lock.wait_for_lock()
             yield
 
     def _make_room(self, wanted: int) -> None:
@@ -96,10 +96,9 @@ class Downloads:
         for name in sorted(found, key=lambda name: (not name.endswith(PART_SUFFIX), found[name].mtime_ns)):
             if excess <= 0 and not name.endswith(PART_SUFFIX):
                 break
-            with unlocked_after(open(os.path.join(self._folder, name), "r+b")) as file:
-                if try_lock(file):  # so it is not a download in progress
-                    os.unlink(file.name)
-                    excess -= found[name].size
+            remove = remove_unless_held if name.endswith(PART_SUFFIX) else local.try_remove
+            if remove(f"{self._folder}/{name}"):
+                excess -= found[name].size
 
 
 def _download(shard: Shard, part: BinaryIO) -> None:
@@ -111,5 +110,4 @@ def _download(shard: Shard, part: BinaryIO) -> None:
         except Invalid as error:
             if attempt == ATTEMPTS:
                 raise damaged(shard.cache, shard.name, f"{error}. Run yoloprep verify") from None
-    part.flush()
-    os.fsync(part.fileno())
+    local.sync_file(part)

@@ -15,9 +15,9 @@ from yoloprep.cache.locks import HeldVersion
 from yoloprep.cache.manifest import MANIFEST, StoredFile, is_as_committed
 from yoloprep.cache.shards import header_bytes, npy_header
 from yoloprep.errors import StorageError, explained
-from yoloprep.storage import files
+from yoloprep.storage import files, pathnames
+from yoloprep.storage.machine import usable_cores
 from yoloprep.support.keywords import public
-from yoloprep.support.machine import usable_cores
 
 CHUNK_BYTES = 2**25
 
@@ -36,7 +36,7 @@ def verify_cache(cache: str | os.PathLike[str]) -> dict[str, Any]:
         >>> assert not yoloprep.verify_cache("cache")["damaged"]
     """
     with explained():
-        version = HeldVersion(files.absolute(cache))
+        version = HeldVersion(pathnames.absolute(cache))
         stored = version.manifest.files
         with ThreadPoolExecutor(usable_cores()) as threads:
             faults = threads.map(partial(fault_of, version.cache), stored, stored.values())
@@ -61,7 +61,7 @@ def _mark_damaged_files(version: HeldVersion, damaged: dict[str, str]) -> None:
 
 def checked_chunks(cache: str, name: str, stored: StoredFile) -> Iterator[bytes]:
     """The file's bytes. Raises Invalid, at the latest after the last of them, if they are not what was stored."""
-    path = os.path.join(cache, name)
+    path = pathnames.join(cache, name)
     require_size(files.size_of(path), stored)
     header = header_bytes(name)
     digest = xxhash.xxh3_128()

@@ -1,11 +1,9 @@
 """The files in a cache's folder that yoloprep wrote. It touches no others."""
 
-import contextlib
-import os
 import re
 
 from yoloprep.cache.manifest import Manifest
-from yoloprep.storage import files
+from yoloprep.storage import files, local, pathnames
 from yoloprep.storage.entries import TEMPORARY_SUFFIX
 
 DAMAGED_SUFFIX = ".damaged"  # of an empty file beside a reused file that failed `verify`
@@ -21,9 +19,9 @@ _OURS = re.compile(
 
 def our_files(cache: str) -> dict[str, int]:
     """Sizes by path within the cache, apart from the manifest and the lock."""
-    listings = files.overlapped(files.entries, [os.path.join(cache, folder).rstrip("/") for folder in FOLDERS])
+    listings = files.overlapped(files.entries, [pathnames.join(cache, folder).rstrip("/") for folder in FOLDERS])
     found = {
-        os.path.join(folder, name): entry
+        pathnames.join(folder, name): entry
         for folder, listing in zip(FOLDERS, listings, strict=True)
         for name, entry in listing.items()
     }
@@ -32,7 +30,7 @@ def our_files(cache: str) -> dict[str, int]:
 
 def receipt_of(shard: str) -> str:
     """The table of what a shard holds. It is written as soon as the shard is, so it survives a crashed build."""
-    return f"memo/shard-{os.path.basename(shard).partition('.')[0]}.parquet"
+    return f"memo/shard-{pathnames.basename(shard).partition('.')[0]}.parquet"
 
 
 def needed_by(manifest: Manifest) -> set[str]:
@@ -56,7 +54,6 @@ def remove_temporary_files(cache: str) -> None:
     scratch = f"{cache}/{SCRATCH}"
     runs = [f"{scratch}/{run}" for run in files.entries(scratch) if re.fullmatch(_HASH, run)]
     files.remove_each(f"{run}/{name}" for run in runs for name in files.entries(run))
-    if not files.is_remote(cache):
+    if not pathnames.is_remote(cache):
         for folder in (*runs, scratch):
-            with contextlib.suppress(OSError):
-                os.rmdir(folder)
+            local.remove_if_empty(folder)

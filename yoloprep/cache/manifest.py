@@ -1,7 +1,6 @@
 """manifest.json: the one file that says what a cache is. Writing it commits a build."""
 
 import json
-import os
 import re
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -13,7 +12,7 @@ from yoloprep.findings import CAUSES, Finding
 from yoloprep.model.facts import DatasetFacts, Origin, SourceId, Task
 from yoloprep.model.pixel_format import PixelFormat
 from yoloprep.settings import MAX_CHANNELS, MAX_IMG_SIZE, MAX_KEYPOINTS, MIN_IMG_SIZE, SPLITS
-from yoloprep.storage import files
+from yoloprep.storage import files, pathnames
 from yoloprep.storage.entries import TooLarge
 from yoloprep.support.text import excerpt
 
@@ -125,13 +124,13 @@ class Manifest(Struct, frozen=True, kw_only=True):
         document = msgspec.to_builtins(self)
         encoded = json.dumps(document | {"checksum": _checksum_of(document)}, indent=1).encode()
         # A new local file would lose its readers' locks. In a bucket, a failed upload may have left a part of it.
-        version = os.path.join(cache, self.version_file())
-        if files.is_remote(cache) or not files.size_of(version):
+        version = pathnames.join(cache, self.version_file())
+        if pathnames.is_remote(cache) or not files.size_of(version):
             files.write_if_changed(version, encoded)
-        for folder in {os.path.dirname(name) for name in self.files}:
-            files.sync_folder(os.path.join(cache, folder))
+        for folder in {pathnames.dirname(name) for name in self.files}:
+            files.sync_folder(pathnames.join(cache, folder))
         files.sync_folder(cache)
-        files.write_if_changed(os.path.join(cache, MANIFEST), encoded)
+        files.write_if_changed(pathnames.join(cache, MANIFEST), encoded)
         files.sync_folder(cache)
 
 
@@ -140,11 +139,11 @@ class UnreadableManifest(CacheError):
 
 
 def is_cache(path: str) -> bool:
-    return files.size_of(os.path.join(path, MANIFEST)) is not None
+    return files.size_of(pathnames.join(path, MANIFEST)) is not None
 
 
 def read_manifest(cache: str, name: str = MANIFEST) -> Manifest:
-    path = os.path.join(cache, name)
+    path = pathnames.join(cache, name)
     try:
         document = json.loads(files.read(path, MAX_MANIFEST_BYTES))
         if document["format"] != "yoloprep":
@@ -166,7 +165,7 @@ def read_manifest(cache: str, name: str = MANIFEST) -> Manifest:
 
 def is_as_committed(cache: str) -> bool:
     """Whether the manifest matches its own checksum. Format 1 has none."""
-    document = json.loads(files.read(os.path.join(cache, MANIFEST)))
+    document = json.loads(files.read(pathnames.join(cache, MANIFEST)))
     stated = document.pop("checksum", None)
     return document["format_version"] == 1 or stated == _checksum_of(document)
 

@@ -16,6 +16,7 @@ from yoloprep.cache.downloads import Downloads
 from yoloprep.cache.integrity import require_size
 from yoloprep.cache.shards import HEADER_BYTES, Shard, read_image
 from yoloprep.model.pixel_format import PixelFormat
+from yoloprep.storage import local
 from yoloprep.support.per_process import PerProcess
 
 LEAD_BYTES = HEADER_BYTES  # the renderer reads some bytes before an image; in a mapped shard, the header is there
@@ -47,9 +48,8 @@ class MappedPixels:
 
 
 def _map(shard: Shard) -> pa.Buffer:
-    """Arrow's mapping, unlike NumPy's, holds no file descriptor."""
-    with blaming(shard.cache, shard.name, FileNotFoundError), pa.memory_map(shard.path) as file:
-        memory = file.read_buffer()
+    with blaming(shard.cache, shard.name, FileNotFoundError):
+        memory = local.mapped(shard.path)
         require_size(memory.size, shard.stored)
     return memory
 

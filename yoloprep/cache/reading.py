@@ -1,6 +1,5 @@
 """Reading a cache's tables: checked, and in the current format."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -11,7 +10,7 @@ from yoloprep.cache.damage import Invalid, blaming, damaged
 from yoloprep.cache.manifest import MANIFEST, Manifest
 from yoloprep.cache.tables import FINDINGS, INDEX, SET_ASIDE, decode_table
 from yoloprep.errors import UsageError
-from yoloprep.storage import files
+from yoloprep.storage import files, pathnames
 
 READING_THREADS = 8
 
@@ -19,7 +18,7 @@ READING_THREADS = 8
 def read_table(cache: str, manifest: Manifest, name: str, schema: pa.Schema) -> pa.Table:
     """The schema's columns, with its types. Their values are not checked."""
     try:
-        data = files.read(os.path.join(cache, name))
+        data = files.read(pathnames.join(cache, name))
     except OSError as error:
         raise damaged(cache, name, error.strerror) from None
     with blaming(cache, name, pa.ArrowException, OSError, KeyError):

@@ -16,7 +16,7 @@ from yoloprep.cache.shards import Shard
 from yoloprep.errors import DataError, UsageError
 from yoloprep.geometry.sizes import aspect_ratios, rect_order
 from yoloprep.model.facts import are_stand_ins
-from yoloprep.storage import files
+from yoloprep.storage import files, pathnames
 from yoloprep.support.keywords import suggestion
 from yoloprep.support.ragged import lengths_of, lists_of
 
@@ -26,7 +26,7 @@ Classes = int | str | Sequence[int | str]
 
 def open_versions(caches: Caches) -> list[HeldVersion]:
     paths = [caches] if isinstance(caches, str | os.PathLike) else caches
-    versions = [HeldVersion(files.absolute(path)) for path in paths]
+    versions = [HeldVersion(pathnames.absolute(path)) for path in paths]
     if not versions:
         raise UsageError("Give at least one cache.")
     if len({version.manifest.pixel_format.channels for version in versions}) > 1:
@@ -97,7 +97,7 @@ def shards_of(versions: list[HeldVersion], catalog: Catalog) -> list[Shard]:
         number, _, name = numbered_name.partition(":")
         version = versions[int(number)]
         shard = Shard(version.cache, name, version.manifest.files[name])
-        entry = listings[int(number)].get(os.path.basename(name))
+        entry = listings[int(number)].get(pathnames.basename(name))
         with blaming(shard.cache, shard.name):
             require_size(entry.size if entry else None, shard.stored)
         shards.append(shard)

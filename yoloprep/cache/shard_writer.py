@@ -1,7 +1,6 @@
 """Writing a shard."""
 
 import io
-import os
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -12,7 +11,7 @@ import xxhash
 from yoloprep.cache.inventory import DAMAGED_SUFFIX
 from yoloprep.cache.manifest import StoredFile
 from yoloprep.cache.shards import HEADER_BYTES, npy_header, stored_as_named
-from yoloprep.storage import files
+from yoloprep.storage import files, pathnames
 from yoloprep.storage.write_behind import LargeFile, WriteBehind
 
 
@@ -32,7 +31,7 @@ class ShardWriter:
         self._cache = cache
         self._is_raw = pixels == "npy"
         self._behind = behind
-        self._file = LargeFile(os.path.join(cache, "shards"), behind)
+        self._file = LargeFile(pathnames.join(cache, "shards"), behind)
         self._hash = xxhash.xxh3_128()
         self._hashed_bytes = 0
         self._raw_offsets: list[int] = []
@@ -53,14 +52,14 @@ class ShardWriter:
         if self._is_raw:
             name = f"shards/{self._hash.hexdigest()}.npy"
             written = WrittenShard(name, stored_as_named(name, HEADER_BYTES + self._hashed_bytes), self._raw_offsets)
-            self._file.publish(os.path.basename(name), head=npy_header(self._hashed_bytes))
+            self._file.publish(pathnames.basename(name), head=npy_header(self._hashed_bytes))
         else:
             data = _parquet(self._jpegs, self._fingerprints)
             self._append(data)
             name = f"shards/{self._hash.hexdigest()}.parquet"
             written = WrittenShard(name, stored_as_named(name, len(data)), _offsets_in(data, self._jpegs))
-            self._file.publish(os.path.basename(name))
-        self._behind.do(partial(files.remove, os.path.join(self._cache, name + DAMAGED_SUFFIX)))
+            self._file.publish(pathnames.basename(name))
+        self._behind.do(partial(files.remove, pathnames.join(self._cache, name + DAMAGED_SUFFIX)))
         return written
 
     def _append(self, data: bytes | memoryview) -> None:

@@ -7,7 +7,7 @@ import msgspec
 
 from yoloprep.cache.manifest import read_manifest
 from yoloprep.errors import explained
-from yoloprep.storage import files
+from yoloprep.storage import pathnames
 from yoloprep.support.keywords import public
 
 COUNTS = ("images", "boxes", "backgrounds", "rejected")
@@ -30,7 +30,7 @@ def info(cache: str | os.PathLike[str], details: bool = False) -> dict[str, Any]
     Example:
         >>> yoloprep.info("cache")["splits"]["train"]["images"]
     """
-    folder = files.absolute(cache)
+    folder = pathnames.absolute(cache)
     with explained():
         manifest = read_manifest(folder)
     summary = {

@@ -1,7 +1,5 @@
 """The cache's Parquet tables. docs/cache-format.md describes each column."""
 
-import os
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,7 +8,7 @@ import pyarrow.parquet as pq
 from yoloprep.cache.manifest import NamedFile, StoredFile
 from yoloprep.model.instances import MASK, PART_SPANS, POINTS
 from yoloprep.model.samples import KEY_FIELDS
-from yoloprep.storage import files
+from yoloprep.storage import files, pathnames
 
 BOX = pa.list_(pa.float32(), 4)
 PLACE = ["shard", "offset", "length", "height", "width"]  # the columns that say where an image's pixels are
@@ -104,5 +102,5 @@ def write_table(cache: str, prefix: str, table: pa.Table) -> NamedFile:
     data = encode_table(table)
     stored = StoredFile(len(data), files.checksum(data))
     name = f"{prefix}-{stored.checksum}.parquet"
-    files.write_if_changed(os.path.join(cache, name), data)
+    files.write_if_changed(pathnames.join(cache, name), data)
     return NamedFile(name, stored)

@@ -3,7 +3,6 @@
 import argparse
 import json
 import re
-import shlex
 import sys
 import time
 from collections.abc import Callable
@@ -14,6 +13,7 @@ import yoloprep
 from yoloprep.cli.options import add_command, add_output_options, add_settings, add_source, given_settings
 from yoloprep.cli.summary import print_changed_options, print_changes, print_summary
 from yoloprep.errors import DataError
+from yoloprep.storage import pathnames
 from yoloprep.support.text import byte_size, printable
 from yoloprep.transforms.runner_names import LOCAL_RUNNER
 
@@ -87,7 +87,7 @@ def _run(job: Callable[..., dict[str, Any]], cache: str, arguments: argparse.Nam
         )
     cache = printable(cache)
     if not result:
-        print(f"The job is staged or running. When it has ended, see: yoloprep info {shlex.quote(cache)}")
+        print(f"The job is staged or running. When it has ended, see: yoloprep info {pathnames.in_a_command(cache)}")
     elif arguments.dry_run:
         print_changes(result["changes"], "to reuse", "to decode")
         print_changed_options(result)
@@ -108,7 +108,7 @@ def _print_built(result: dict[str, Any], cache: str, seconds: float) -> None:
     reclaimable = result["reclaimable_bytes"]
     is_worth_it = reclaimable > min(WORTH_RECLAIMING_SHARE * result["bytes"], WORTH_RECLAIMING_BYTES)
     if is_worth_it and not result["losses"]:  # after a loss, the old shards may be the only copy of those images
-        print(f"About {byte_size(reclaimable)} can be reclaimed: yoloprep clean {shlex.quote(cache)}")
+        print(f"About {byte_size(reclaimable)} can be reclaimed: yoloprep clean {pathnames.in_a_command(cache)}")
 
 
 def _check(arguments: argparse.Namespace) -> None:

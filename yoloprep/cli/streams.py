@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any, TextIO
 
+from yoloprep.storage.system import system
+
 
 class _OutlivesItsReader:
     """Drops what nobody reads any more, so that the command still ends with its own exit code."""
@@ -26,7 +28,9 @@ class _OutlivesItsReader:
     def _tolerantly(self) -> Iterator[None]:
         try:
             yield
-        except BrokenPipeError:
+        except OSError as error:
+            if not system.is_broken_pipe(error):
+                raise
             with open(os.devnull, "w") as nowhere:
                 os.dup2(nowhere.fileno(), self._stream.fileno())
 

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from yoloprep.model.image_names import IMAGE_SUFFIXES, is_image
-from yoloprep.storage.tree import is_hidden
+from yoloprep.storage.entries import is_hidden
 from yoloprep.support.text import stripped_lines
 
 MAX_LIST_BYTES = 8 * 2**30

@@ -1,11 +1,11 @@
 """The ids that images and classes have in COCO files: the same in exports, in predictions and in labels to score by."""
 
 import itertools
-import os
 import re
 from collections.abc import Mapping, Sequence
 
 from yoloprep.model.facts import SourceId
+from yoloprep.storage import pathnames
 
 _UNUSED_BY_COCO = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
 _COCO_IDS: list[SourceId] = [number for number in range(1, 91) if number not in _UNUSED_BY_COCO]
@@ -23,7 +23,7 @@ def category_ids(names: Sequence[str], stated: Mapping[str, SourceId]) -> list[S
 def image_ids(paths: Sequence[str], stated: Sequence[str | None]) -> list[SourceId]:
     """Of a whole split: the source's. Without any, the files' names if all are numbers, or else numbers from 1."""
     if not any(stated):
-        stems = [os.path.splitext(os.path.basename(path))[0] for path in paths]
+        stems = [pathnames.splitext(pathnames.basename(path))[0] for path in paths]
         if all(re.fullmatch("[0-9]{1,18}", stem) for stem in stems):
             stated = [str(int(stem)) for stem in stems]
     return unique_ids(stated)

@@ -4,7 +4,6 @@ Copies, twins of one image, and what the user groups are never parted. Twins can
 run, as the frames of a video do. Such a family may be most of the dataset, so it is cut into stretches.
 """
 
-import os
 import re
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ import pyarrow as pa
 from yoloprep.errors import UsageError
 from yoloprep.insight.stratify import GroupClasses
 from yoloprep.sources.groups import group_of, without_splits
-from yoloprep.storage import files
+from yoloprep.storage import pathnames
 from yoloprep.support.components import first_equal, joined_roots, pairs_from
 from yoloprep.support.text import natural_key
 from yoloprep.verify.duplicates import NO_TWIN, Hashes, Twins
@@ -37,11 +36,13 @@ def stated_groups(paths: list[str], group_by: str | None) -> list[str | None]:
     """None for an image that the expression does not match."""
     pattern = group_pattern(group_by)
     if pattern is None:
-        return [without_splits(os.path.dirname(path)) if group_by else None for path in paths]
-    top = len(os.path.commonpath({os.path.dirname(path) for path in paths})) + 1 + files.is_remote(paths[0])
+        return [without_splits(pathnames.dirname(path)) if group_by else None for path in paths]
+    top = len(pathnames.common_folder({pathnames.dirname(path) for path in paths}))
     keys = []
     for path in paths:
-        found = pattern.search(os.path.basename(path)) or pattern.search(path[top:]) or pattern.search(path)
+        found = (
+            pattern.search(pathnames.basename(path)) or pattern.search(path[top:].lstrip("/")) or pattern.search(path)
+        )
         keys.append(repr(found.groups() or found[0]) if found else None)
     if not any(keys):
         raise UsageError(f"group_by is {group_by}, which matches no image's name or path, such as {paths[0]}.")
@@ -65,7 +66,7 @@ class Links(NamedTuple):
         earlier = twins.earlier(np.ones(len(paths), bool))
         twin_pairs = np.column_stack([by_name, earlier[by_name]])
         neighbours = np.column_stack([by_name[1:], by_name[:-1]])
-        folders = _roots_of([os.path.dirname(path) for path in paths])
+        folders = _roots_of([pathnames.dirname(path) for path in paths])
         in_a_run = _look_alike(Hashes.of(index), neighbours) & (folders[by_name[1:]] == folders[by_name[:-1]])
         frequencies, _ = GroupClasses.of(every_image, index["classes"].combine_chunks()).rarest()
         return cls(

@@ -13,7 +13,7 @@ from yoloprep.cache.shards import Shard, read_image
 from yoloprep.cache.tables import INDEX
 from yoloprep.geometry.resizing import resized
 from yoloprep.geometry.sizes import resized_hw
-from yoloprep.storage import files
+from yoloprep.storage import pathnames
 from yoloprep.verify.duplicates import Hashes, Twins
 
 Row = dict[str, Any]  # of the index
@@ -27,7 +27,7 @@ def polygon_parts_of(polygon: list[float], spans: list[list[int]]) -> list[np.nd
 
 class OpenCache(HeldVersion):
     def __init__(self, cache: str | os.PathLike[str]) -> None:
-        super().__init__(files.absolute(cache))
+        super().__init__(pathnames.absolute(cache))
 
     def index(self, split: str | None = None, columns: list[str] = INDEX.names) -> pa.Table:
         """Of one split, or of all."""

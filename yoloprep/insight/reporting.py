@@ -16,7 +16,7 @@ from yoloprep.insight.concerns import concerns, sentence
 from yoloprep.insight.exhibits import sections
 from yoloprep.insight.output.places import MAKER, require_outside_source, require_own_file
 from yoloprep.insight.reading import OpenCache
-from yoloprep.storage import files
+from yoloprep.storage import files, pathnames
 from yoloprep.support.keywords import public
 from yoloprep.support.ragged import owners_from
 from yoloprep.support.text import byte_size, excerpt, printable
@@ -74,7 +74,7 @@ def _template() -> jinja2.Template:
     environment.filters |= {
         "n": "{:,}".format,
         "percent": "{:.0%}".format,
-        "base": os.path.basename,
+        "base": pathnames.basename,
         "excerpt": excerpt,
         "sentence": sentence,
     }
@@ -94,7 +94,7 @@ def _contents(opened: OpenCache) -> dict[str, Any]:
     x, y, width, height = centres_of(catalog.instances.boxes_xyxy).T
     first_split = next(iter(manifest.splits.values()))
     return {
-        "title": os.path.basename(opened.cache),
+        "title": pathnames.basename(opened.cache),
         "settings": manifest.settings,
         "shapes": SHAPES.get(manifest.task or "", ""),
         "size": byte_size(manifest.total_bytes),

@@ -19,7 +19,7 @@ from yoloprep.insight.output.yolo import YoloLayout
 from yoloprep.insight.reading import OpenCache
 from yoloprep.jobs import checked_into_scratch
 from yoloprep.settings import SPLITS, Settings, Sources, count_or_share, paths_of
-from yoloprep.storage import files
+from yoloprep.storage import files, pathnames
 from yoloprep.support.keywords import public
 
 
@@ -63,7 +63,7 @@ def split(
         count_or_share(name, amount, 1)
     with explained(), contextlib.ExitStack() as stack:
         folder = require_new_folder(output)
-        paths = [files.absolute(path) for path in paths_of(source)]
+        paths = [pathnames.absolute(path) for path in paths_of(source)]
         has_pixels = any(map(is_cache, paths))
         if has_pixels:
             cache = _the_cache(paths, settings)

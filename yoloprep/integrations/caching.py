@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shlex
 import time
 from typing import Any
 
@@ -12,6 +11,7 @@ from yoloprep.cache.locks import Busy
 from yoloprep.cache.manifest import is_cache
 from yoloprep.errors import DiskFull, UsageError, explained
 from yoloprep.jobs import build
+from yoloprep.storage import pathnames
 from yoloprep.storage.files import HOME_VARIABLE
 
 PIXELS_VARIABLE = "YOLOPREP_PIXELS"
@@ -57,6 +57,6 @@ def refresh(sources: Any, cache: str, options: dict[str, Any]) -> None:
     findings = ", ".join(f"{count} {code}" for code, count in result["findings"].items()) or "none"
     changes = result["changes"]
     monitor.say(f"yoloprep: {changes['reused']} images reused, {changes['decoded']} decoded. Findings: {findings}.")
-    monitor.say(f"yoloprep: for more, run: yoloprep info {shlex.quote(cache)}")
+    monitor.say(f"yoloprep: for more, run: yoloprep info {pathnames.in_a_command(cache)}")
     for warning in monitor.warnings:
         monitor.say(f"yoloprep: warning: {warning}")

@@ -16,7 +16,7 @@ from yoloprep.cache.summary import info
 from yoloprep.errors import UsageError
 from yoloprep.integrations import caching
 from yoloprep.settings import Settings
-from yoloprep.storage import files
+from yoloprep.storage import pathnames
 from yoloprep.support.keywords import public
 from yoloprep.training.creating import create_dataloader
 from yoloprep.training.loader import Loader
@@ -56,7 +56,7 @@ class DataModule(lightning.LightningDataModule):
         self.batch_size = batch_size
         self.augment = augment
         self._loader_options: dict[str, Any] = loader_options | {"img_size": img_size}
-        self._sources = list(map(files.absolute, [source] if isinstance(source, str | os.PathLike) else source))
+        self._sources = list(map(pathnames.absolute, [source] if isinstance(source, str | os.PathLike) else source))
         self._is_built = len(self._sources) == 1 and is_cache(self._sources[0])
         self._is_at_home = cache is None
         if self._is_built and (cache or build_options):
@@ -70,7 +70,7 @@ class DataModule(lightning.LightningDataModule):
             folder = home.folder_for(self._sources[0], self._sources, options)
             self.cache = f"{folder}/{self._build_options['img_size']}"
         else:
-            self.cache = files.absolute(cache)
+            self.cache = pathnames.absolute(cache)
         self._is_current = self._is_built
 
     @property

@@ -16,7 +16,7 @@ from yoloprep.cache.summary import info
 from yoloprep.errors import UsageError
 from yoloprep.integrations import caching
 from yoloprep.settings import SPLITS
-from yoloprep.storage import files
+from yoloprep.storage import pathnames
 from yoloprep.training import creating
 from yoloprep.training.batches import TaskBatch
 from yoloprep.training.dataset import ShardDataset
@@ -89,7 +89,7 @@ def create_dataloader(
 
 
 def _current_cache(path: Any, split: str, img_size: int, augment: bool, task: str | None) -> str:
-    paths = list(map(files.absolute, [path] if isinstance(path, str | os.PathLike) else path))
+    paths = list(map(pathnames.absolute, [path] if isinstance(path, str | os.PathLike) else path))
     if len(paths) == 1 and is_cache(paths[0]):
         return paths[0]
     # Only YOLO text numbers its classes as their data.yaml does. They validate on images shrunk by area.

@@ -1,6 +1,5 @@
 """Accounting for what was not read: every file that looks like labels gets a finding."""
 
-import os
 import re
 
 from yoloprep.errors import DataError
@@ -9,7 +8,6 @@ from yoloprep.formats.interface import MISSHAPEN, Format, ParseOptions
 from yoloprep.model.image_names import is_image
 from yoloprep.sources.dataset import Dataset
 from yoloprep.sources.layout import split_in, split_named
-from yoloprep.sources.locate import fold
 from yoloprep.sources.nearby_names import is_names_file
 from yoloprep.sources.pairing import DEFAULT_FORMATS, MODEL_OUTPUT
 from yoloprep.sources.recognising import (
@@ -22,10 +20,10 @@ from yoloprep.sources.recognising import (
 )
 from yoloprep.sources.search import Search
 from yoloprep.sources.surroundings import Surroundings
-from yoloprep.storage import files
+from yoloprep.storage import files, pathnames
 from yoloprep.storage.encoding import decode_text
 from yoloprep.support.ragged import lengths_of
-from yoloprep.support.text import counted
+from yoloprep.support.text import counted, fold
 
 MOST_NAMESAKES = 100  # among more images of one name, a stray file is nobody's in particular
 MOST_BYTES_TO_CONSULT = 2**27  # of a file that is not read, for what it says of the images with no label
@@ -111,7 +109,7 @@ class _Accounts:
 
     def _report_one_kind(self, folder: str, paths: list[str]) -> None:
         """Files that are named after images are judged by a few of them, unless an image may depend on one."""
-        stems = {path: _stem(os.path.basename(path)) for path in paths}
+        stems = {path: _stem(pathnames.basename(path)) for path in paths}
         after_images = [path for path in paths if stems[path] in self._seen.stems]
         seen = witnesses(after_images)
         found = format_of_most(seen)
@@ -127,7 +125,7 @@ class _Accounts:
                     self._report_stray(folder, path, is_in_use)
 
     def _report_images_own(self, folder: str, path: str, found: Format | None) -> None:
-        stem = _stem(os.path.basename(path))
+        stem = _stem(pathnames.basename(path))
         served = self._seen.label_folders.get(folder, set())
         namesakes = self._seen.stems[stem]
         its_own = [namesakes[each] for each in served if each in namesakes]
@@ -146,10 +144,10 @@ class _Accounts:
         needy = self._seen.unlabelled_by_stem.get(stem)
         if not needy or len(self._seen.stems[stem]) > MOST_NAMESAKES:
             return False
-        shared = {image: len(os.path.commonpath([path, image])) for image in self._seen.stems[stem].values()}
+        shared = {image: len(pathnames.common_folder([path, image])) for image in self._seen.stems[stem].values()}
         closest = max(shared.values())
         owners = its_own or [image for image in shared if shared[image] == closest]
-        if not self._seen.images.issuperset(owners) or MODEL_OUTPUT.search(os.path.dirname(path), closest):
+        if not self._seen.images.issuperset(owners) or MODEL_OUTPUT.search(pathnames.dirname(path), closest):
             return False
         self.unread |= dict.fromkeys(needy.intersection(owners), path)
         return not needy.isdisjoint(owners)
@@ -157,7 +155,7 @@ class _Accounts:
     def _report_stray(self, folder: str, path: str, is_in_use: bool) -> None:
         """A file that is named after no image."""
         text = glimpse(path)
-        name = os.path.basename(path)
+        name = pathnames.basename(path)
         of_many = format_of(path, text, of_many_images=True)
         of_one = format_of(path, text, of_many_images=False) and not name.lower().startswith("gt")  # as MOT's are
         is_a_list = folder in self._seen.image_folders and split_in(name) and not re.search(r"\d", name)

@@ -16,7 +16,7 @@ from yoloprep.sources.dataset import Dataset, Reference
 from yoloprep.sources.layout import split_in, split_of_file, split_of_folder
 from yoloprep.sources.locate import locate_images
 from yoloprep.sources.search import Search
-from yoloprep.storage import files
+from yoloprep.storage import files, pathnames
 from yoloprep.storage.encoding import decode
 
 USUAL_IMAGE_FOLDERS = ("images", "data", "JPEGImages")
@@ -81,12 +81,12 @@ def _locate(search: Search, path: str, collection: Collection, other_bases: tupl
         search = Search(search.tree, os.fspath(search.settings.images), search.settings)
         tops = [search.root]
     else:
-        tops = [os.path.dirname(path), *other_bases, os.path.dirname(os.path.dirname(path)), search.root]
+        tops = [pathnames.dirname(path), *other_bases, pathnames.dirname(pathnames.dirname(path)), search.root]
     bases = []
     for top in dict.fromkeys(tops):
         if search.holds(top):
             bases += _folders_of_its_split(search, path, top)
-        bases += [top, *(os.path.join(top, name) for name in USUAL_IMAGE_FOLDERS if search.holds(top))]
+        bases += [top, *(pathnames.join(top, name) for name in USUAL_IMAGE_FOLDERS if search.holds(top))]
     bases = list(filter(search.tree.is_folder, dict.fromkeys(bases)))
     images = collection.images
     found = locate_images(search, [image.path for image in images], bases)
@@ -105,8 +105,8 @@ def _folders_of_its_split(search: Search, path: str, top: str) -> list[str]:
     children = _folders_in(search, top)
     below = [*children, *(folder for child in children for folder in _folders_in(search, child))]
     own = [folder for folder in below if split_of_folder(search, folder) == split]
-    return sorted(own, key=lambda folder: os.path.basename(folder) not in os.path.basename(path))
+    return sorted(own, key=lambda folder: pathnames.basename(folder) not in pathnames.basename(path))
 
 
 def _folders_in(search: Search, folder: str) -> list[str]:
-    return [os.path.join(folder, name) for name in search.tree.listing(folder).visible_folders]
+    return [pathnames.join(folder, name) for name in search.tree.listing(folder).visible_folders]

@@ -1,6 +1,5 @@
 """Darknet's obj.data, which CVAT exports too."""
 
-import os
 import re
 
 from yoloprep.errors import DataError
@@ -11,6 +10,7 @@ from yoloprep.sources.layout import split_named
 from yoloprep.sources.locate import locate_entry
 from yoloprep.sources.names import read_names_file
 from yoloprep.sources.search import Search, read_lines
+from yoloprep.storage import pathnames
 
 MAX_DATA_BYTES = 2**20
 
@@ -28,8 +28,8 @@ def read_keys(path: str) -> dict[str, str]:
 
 def read_darknet(search: Search, path: str) -> Dataset:
     keys = read_keys(path)
-    folder = os.path.dirname(path)
-    bases = [folder, os.path.dirname(folder)]  # Darknet runs in the folder above data/
+    folder = pathnames.dirname(path)
+    bases = [folder, pathnames.dirname(folder)]  # Darknet runs in the folder above data/
     entries = {split: [value] for key, value in keys.items() if (split := split_named(key))}
     dataset = read_splits(search, path, entries, bases)
     try:

@@ -1,6 +1,5 @@
 """data.yaml, as YOLOv5, Ultralytics and Roboflow write it. Its `download` script is never run."""
 
-import os
 import re
 from typing import Any, get_args
 
@@ -15,6 +14,7 @@ from yoloprep.sources.locate import places
 from yoloprep.sources.names import read_names_file
 from yoloprep.sources.recognising import glimpse
 from yoloprep.sources.search import Search
+from yoloprep.storage import pathnames
 from yoloprep.storage.yaml_file import Yaml, read_yaml
 
 VAL_IS_TRAIN = "val_is_train"  # the key of an export that has no val, and names train in its place for trainers
@@ -24,8 +24,12 @@ _ABSENT = ("", "~", "null", "None")
 def read_data_yaml(search: Search, path: str) -> Dataset:
     loaded = read_yaml(path)
     document = loaded.values
-    folder = os.path.dirname(path)
-    tops = [place for top in _texts(path, document, "path") for place in places(top, [folder, os.path.dirname(folder)])]
+    folder = pathnames.dirname(path)
+    tops = [
+        place
+        for top in _texts(path, document, "path")
+        for place in places(search, top, [folder, pathnames.dirname(folder)])
+    ]
     bases = [*filter(search.tree.is_folder, tops), folder]
     if tops and len(bases) == 1:
         for top in tops:
@@ -95,13 +99,11 @@ def _flip_idx(document: dict[str, Any]) -> list[int] | None:
 
 def _means_its_own_folder(search: Search, folder: str, train: list[str], bases: list[str], by_roboflow: bool) -> bool:
     """Roboflow writes ../train/images for train/images, and another dataset may lie at the former."""
-    if (
-        len(train) != 1
-        or not train[0].startswith("../")
-        or not search.tree.is_folder(places(train[0][3:], [folder])[0])
-    ):
+    if len(train) != 1 or not train[0].startswith("../"):
         return False
-    return by_roboflow or not any(map(search.tree.is_folder, places(train[0], bases)))
+    if not search.tree.is_folder(places(search, train[0][3:], [folder])[0]):
+        return False
+    return by_roboflow or not any(map(search.tree.is_folder, places(search, train[0], bases)))
 
 
 def names_in_yaml(search: Search, path: str, loaded: Yaml) -> list[str] | None:
@@ -130,7 +132,7 @@ def _stated_names(search: Search, path: str, stated: Any) -> list[str]:
             raise DataError(f"{path}: names must be a list of names, as in `[cat, dog]`.")
         return stated
     if stated and stated.endswith((".names", ".txt")):
-        return read_names_file(search, places(stated, [os.path.dirname(path)])[0])
+        return read_names_file(search, places(search, stated, [pathnames.dirname(path)])[0])
     if stated and stated.startswith("0:"):
         raise DataError(f"{path}: names needs a space after each colon, as in `0: cat`.")
     return [name.strip() for name in (stated or "").split(",") if name not in _ABSENT]

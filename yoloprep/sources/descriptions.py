@@ -1,6 +1,5 @@
 """A folder's data.yaml or obj.data, among files of the same suffixes that are something else."""
 
-import os
 import re
 
 from yoloprep.errors import DataError
@@ -10,6 +9,7 @@ from yoloprep.sources.dataset import Dataset
 from yoloprep.sources.entries import TrainNotFound
 from yoloprep.sources.recognising import glimpse
 from yoloprep.sources.search import Search
+from yoloprep.storage import pathnames
 
 READERS = {".yaml": read_data_yaml, ".yml": read_data_yaml, ".data": read_darknet}
 USUAL_NAMES = ("data.yaml", "dataset.yaml", "obj.data")
@@ -19,7 +19,7 @@ _INDENTED = re.compile(r"^[ \t]+", re.MULTILINE)
 
 
 def read_description(search: Search, path: str) -> Dataset:
-    return READERS[os.path.splitext(path)[1].lower()](search, path)
+    return READERS[pathnames.splitext(path)[1].lower()](search, path)
 
 
 def described_dataset(search: Search) -> tuple[Dataset | None, list[DataError]]:
@@ -29,7 +29,7 @@ def described_dataset(search: Search) -> tuple[Dataset | None, list[DataError]]:
         paths = [path for path in search.paths_ending(*suffixes) if _describes_splits(path)]
         for depth in sorted({path.count("/") for path in paths}):
             peers = [path for path in paths if path.count("/") == depth]
-            usual = [path for path in peers if os.path.basename(path) in USUAL_NAMES]
+            usual = [path for path in peers if pathnames.basename(path) in USUAL_NAMES]
             for candidates in (usual, [path for path in peers if path not in usual]):
                 dataset = _the_one(search, candidates, stale)
                 if dataset:
@@ -41,7 +41,7 @@ def _describes_splits(path: str) -> bool:
     text = glimpse(path)
     if path.lower().endswith(".data") or not re.search(r"^[^\s#]", text, re.MULTILINE):
         text = _INDENTED.sub("", text)
-    is_usual = os.path.basename(path) == "data.yaml"
+    is_usual = pathnames.basename(path) == "data.yaml"
     return bool(_TRAIN_KEY.search(text) or (is_usual and re.search(r"^\W*(train|val|valid)\b", text, re.M | re.I)))
 
 

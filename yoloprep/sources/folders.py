@@ -1,12 +1,11 @@
 """Folders of images."""
 
-import os
-
 from yoloprep.model.image_names import is_image
 from yoloprep.sources.dataset import Reference
 from yoloprep.sources.pairing import DEFAULT_FORMATS, pair, usual_label_folders
 from yoloprep.sources.search import Search
-from yoloprep.storage.tree import is_hidden
+from yoloprep.storage import pathnames
+from yoloprep.storage.entries import is_hidden
 
 
 def read_image_folder(search: Search, top: str, guessed_from: str | None = None) -> list[Reference]:
@@ -30,7 +29,7 @@ def _watch_label_folders(search: Search, top: str) -> None:
     """A whole folder of images can be missing, and then its labels are orphans too."""
     if search.settings.labels:
         return
-    for images in (top, *(os.path.join(top, name) for name in search.tree.listing(top).folders & {"images"})):
+    for images in (top, *(pathnames.join(top, name) for name in search.tree.listing(top).folders & {"images"})):
         for labels in set(usual_label_folders(search, images)) - {images}:
             for folder, _ in search.tree.walk(labels):
                 search.label_folders.setdefault(folder, set()).add(images + folder[len(labels) :])

@@ -1,11 +1,10 @@
 """Pascal VOC's ImageSets/: a list of image names for each split."""
 
-import os
-
 from yoloprep.sources.dataset import Dataset, Reference
 from yoloprep.sources.folders import read_image_folder
 from yoloprep.sources.layout import is_images_folder, split_named
 from yoloprep.sources.search import Search, read_lines
+from yoloprep.storage import pathnames
 
 KITTI_IMAGES = "/training/image_2"
 
@@ -38,7 +37,7 @@ def _images_of(search: Search, folder: str) -> str | None:
 def read_image_sets(search: Search, folder: str) -> Dataset:
     images = str(_images_of(search, folder))
     by_name = {each.image[len(images) + 1 :]: each for each in read_image_folder(search, images)}
-    by_name = {os.path.splitext(name)[0]: each for name, each in by_name.items()} | by_name
+    by_name = {pathnames.splitext(name)[0]: each for name, each in by_name.items()} | by_name
     lists = split_lists(search, folder)
     dataset = Dataset({})
     for path, split in lists.items():

@@ -1,10 +1,10 @@
 """What the names of folders and files say: splits, folders of images, and which folders make one set."""
 
-import os
 import re
 
 from yoloprep.settings import SPLITS
 from yoloprep.sources.search import Search
+from yoloprep.storage import pathnames
 
 _SPLITS = r"(?:(train(?:ing|val)?)|(val(?:id|idation)?)|(test(?:ing)?))(?:[-_ ]?set)?\d*"
 _SPLIT_WORD = re.compile(_SPLITS, re.IGNORECASE)
@@ -38,13 +38,13 @@ def _folders_down_to(search: Search, folder: str) -> list[str]:
     folders = []
     while search.holds(folder) and folder != search.root:
         folders.append(folder)
-        folder = os.path.dirname(folder)
+        folder = pathnames.dirname(folder)
     return folders[::-1]
 
 
 def _own_split(search: Search, folder: str) -> str | None:
     """`cars-train` is a split only beside a `cars-val` or the like. Alone, it may be of trains."""
-    parent, name = os.path.split(folder)
+    parent, name = pathnames.split(folder)
     found = _SPLIT_IN_A_NAME.search(name)
     if not found or found[0] == name:
         return _split_of(found)
@@ -64,7 +64,7 @@ def split_of_folder(search: Search, folder: str) -> str | None:
 
 
 def split_of_file(search: Search, path: str) -> str | None:
-    folder, name = os.path.split(path)
+    folder, name = pathnames.split(path)
     return split_in(name) or split_of_folder(search, folder)
 
 
@@ -83,9 +83,9 @@ def images_folder_of(folder: str) -> str | None:
 def set_of(search: Search, folder: str) -> str:
     """The folders of one set, such as v1/train/images and v1/val/images, give v1/. Any other gives itself."""
     for each in _folders_down_to(search, folder):
-        if _own_split(search, each) or is_images_folder(os.path.basename(each)):
-            return f"{os.path.dirname(each)}/"
-    return f"{search.root}/" if is_images_folder(os.path.basename(search.root)) else folder
+        if _own_split(search, each) or is_images_folder(pathnames.basename(each)):
+            return f"{pathnames.dirname(each)}/"
+    return f"{search.root}/" if is_images_folder(pathnames.basename(search.root)) else folder
 
 
 def is_named_as_background(search: Search, folder: str) -> bool:

@@ -1,7 +1,5 @@
 """A file that gives one split's images: a list of them, or a file that labels them all."""
 
-import os
-
 from yoloprep.errors import DataError
 from yoloprep.formats import box_list, coco
 from yoloprep.formats.image_lists import MAX_LIST_BYTES, parse_list
@@ -13,7 +11,7 @@ from yoloprep.sources.locate import locate_images
 from yoloprep.sources.pairing import pair
 from yoloprep.sources.recognising import format_of, glimpse
 from yoloprep.sources.search import Search
-from yoloprep.storage import files
+from yoloprep.storage import files, pathnames
 from yoloprep.storage.encoding import decode_text
 from yoloprep.support.text import excerpt
 
@@ -31,8 +29,8 @@ def read_list(search: Search, path: str, split: str = "train", *other_bases: str
     if any(line.boxes for line in lines):
         return read_collection(search, path, box_list.FORMAT, split, *other_bases)
     search.read.add(path)
-    folder = os.path.dirname(path)
-    bases = [folder, *other_bases, search.root, os.path.dirname(folder)]
+    folder = pathnames.dirname(path)
+    bases = [folder, *other_bases, search.root, pathnames.dirname(folder)]
     dataset = Dataset({})
     dataset.add(split, pair(search, locate_images(search, [line.path for line in lines], bases)), path)
     return dataset

@@ -2,22 +2,17 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 
 from yoloprep.errors import DataError
 from yoloprep.model.image_names import is_image
 from yoloprep.sources.dataset import Reference
 from yoloprep.sources.search import Search
-from yoloprep.storage.files import resolve
-from yoloprep.support.text import path_text
+from yoloprep.storage import pathnames
+from yoloprep.storage.pathnames import is_of_another_system, resolve
+from yoloprep.support.text import fold, path_text
 
 Tail = tuple[str, ...]
-
-
-def fold(name: str) -> str:
-    """Windows and macOS ignore case, and macOS spells accents as two characters."""
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _parts(path: str) -> Tail:
@@ -29,12 +24,12 @@ def _as_file_name(text: str) -> str:
     return text if text.isascii() else os.fsdecode(text.encode(errors="surrogateescape"))
 
 
-def places(written: str, bases: Sequence[str]) -> list[str]:
+def places(search: Search, written: str, bases: Sequence[str]) -> list[str]:
     """Where a path leads as it is written."""
-    path = os.path.expanduser(_as_file_name(written).replace("\\", "/").replace("\0", "?"))
-    if re.match(r"[A-Za-z]:/", path):
+    path = pathnames.with_home_expanded(_as_file_name(written).replace("\\", "/").replace("\0", "?"))
+    if is_of_another_system(path):
         return [_as_file_name(written)]
-    return list(dict.fromkeys(resolve(base, path) for base in bases))
+    return list(dict.fromkeys(search.tree.as_listed(resolve(base, path)) for base in bases))
 
 
 class _Tails:
@@ -44,7 +39,7 @@ class _Tails:
         self._by_name: dict[str, list[str]] = {}
         self._by_tail: dict[Tail, list[str]] = {}
         for path in paths:
-            self._by_name.setdefault(fold(os.path.basename(path)), []).append(path)
+            self._by_name.setdefault(fold(pathnames.basename(path)), []).append(path)
 
     def longest(self, written: str) -> tuple[int, list[str]]:
         """The length of the longest tail that matches, and the paths that have it."""
@@ -58,7 +53,7 @@ class _Tails:
 
 
 def _only(written: str, matches: list[str]) -> str:
-    same_case = [path for path in matches if os.path.basename(path) == re.split(r"[\\/]", written)[-1]]
+    same_case = [path for path in matches if pathnames.basename(path) == re.split(r"[\\/]", written)[-1]]
     if len(matches) > 1 and len(same_case) != 1:
         raise DataError(
             f"{written} is not on this machine, and both {matches[0]} and {matches[1]} match it equally well. "
@@ -78,7 +73,7 @@ def locate_images(search: Search, written_paths: Sequence[str], bases: Sequence[
         folder = written[:cut]
         name = written[cut:]
         if folder not in folders:
-            folders[folder] = places(folder, bases)
+            folders[folder] = places(search, folder, bases)
         place = next((place for place in folders[folder] if name in search.tree.listing(place).files), None)
         if place is None:
             lost.setdefault(folder, []).append(len(references))
@@ -95,7 +90,7 @@ def locate_images(search: Search, written_paths: Sequence[str], bases: Sequence[
         homes = {place for place in folders[folder] if any(map(is_image, search.tree.listing(place).files))}
         for index, (length, paths) in zip(indices, matches, strict=True):
             written = written_paths[index]
-            paths = [path for path in paths if os.path.dirname(path) in homes] if homes else paths
+            paths = [path for path in paths if pathnames.dirname(path) in homes] if homes else paths
             if paths and (homes or length == needed):
                 references[index] = Reference(_only(written, paths), guessed_from=written)
             else:
@@ -105,19 +100,19 @@ def locate_images(search: Search, written_paths: Sequence[str], bases: Sequence[
 
 def locate_entry(search: Search, written: str, bases: Sequence[str]) -> Reference:
     """A folder or a list file, given as the `image` of a Reference."""
-    for place in places(written, bases):
+    for place in places(search, written, bases):
         search.tree.refuse_dead_link(place)
         if search.tree.is_folder(place) or search.tree.is_file(place):
             return Reference(place)
     is_file = "." in _parts("root/" + written)[-1]
     length, matches = _Tails([*search.contents, *(search.paths_ending("") if is_file else [])]).longest(written)
     if length == 1 and _parts(written)[-1] == "images":  # every split's folder is called that
-        matches = [path for path in matches if search.root in (path, os.path.dirname(path))]
+        matches = [path for path in matches if search.root in (path, pathnames.dirname(path))]
     if matches:
         return Reference(_only(written, matches), guessed_from=written)
     return _missing(search, written, bases)
 
 
 def _missing(search: Search, written: str, bases: Sequence[str]) -> Reference:
-    tried = places(written, bases)
+    tried = places(search, written, bases)
     return Reference(tried[0], places_tried=path_text(f"tried {', '.join(tried)}, and by name below {search.root}"))

@@ -1,7 +1,6 @@
 """Finding the names of classes that labels state as numbers."""
 
 import contextlib
-import os
 import re
 from collections.abc import Iterable
 
@@ -15,6 +14,7 @@ from yoloprep.sources.layout import images_folder_of
 from yoloprep.sources.names import agreed_names, read_names_file
 from yoloprep.sources.recognising import format_of, glimpse
 from yoloprep.sources.search import Search
+from yoloprep.storage import pathnames
 
 _NAMES_FILE = re.compile(r"(.*[_.])?classes\.txt|.*\.names|.*_darknet\.labels", re.IGNORECASE)
 _MAY_BE_NAMES = re.compile(r"(labels|names|class_?(names|list)|label_?(names|list)|obj\.names)\.txt", re.IGNORECASE)
@@ -24,7 +24,7 @@ _STOCK_NAMES = re.compile(r"\s*(person\s+bicycle\s+car|aeroplane\s+bicycle\s+bir
 
 
 def is_names_file(path: str) -> bool:
-    name = os.path.basename(path)
+    name = pathnames.basename(path)
     if not _MAY_BE_NAMES.fullmatch(name):
         return bool(_NAMES_FILE.fullmatch(name))
     text = glimpse(path)
@@ -67,10 +67,12 @@ def _take_names(search: Search, dataset: Dataset, paths: list[str]) -> None:
 def _folders_on_the_way(search: Search, dataset: Dataset) -> set[str]:
     folders = {reference.folder for reference in dataset.references()}
     folders |= {reference.label.rpartition("/")[0] for reference in dataset.references() if reference.label}
-    folders |= {os.path.dirname(anchor) for anchor in map(images_folder_of, folders) if anchor and search.holds(anchor)}
+    folders |= {
+        pathnames.dirname(anchor) for anchor in map(images_folder_of, folders) if anchor and search.holds(anchor)
+    }
     for folder in list(folders):
         while search.holds(folder) and folder != search.root:
-            folder = os.path.dirname(folder)
+            folder = pathnames.dirname(folder)
             folders.add(folder)
     return folders | {search.root}
 
@@ -83,4 +85,4 @@ def _files_in(search: Search, folders: Iterable[str]) -> list[str]:
 
 
 def _is_stock(path: str) -> bool:
-    return bool(_STOCK_FILE.match(os.path.basename(path)) or _STOCK_NAMES.match(glimpse(path)))
+    return bool(_STOCK_FILE.match(pathnames.basename(path)) or _STOCK_NAMES.match(glimpse(path)))

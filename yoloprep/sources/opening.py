@@ -3,7 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from typing import cast
+from dataclasses import replace
+from typing import Any, cast
 
 from yoloprep.errors import DataError
 from yoloprep.formats import format_named
@@ -26,9 +27,10 @@ MOST_PLACES = 5  # that are recorded for a split
 
 def open_dataset(tree: FileTree, sources: Sequence[str], settings: Settings) -> Dataset:
     """Each split comes sorted by path, with no image twice."""
+    settings = _with_paths_as_listed(tree, settings)
     _require_given_folders(tree, settings)
-    given: list[tuple[str | None, str]] = [(None, source) for source in sources]
-    given += [(split, path) for split in SPLITS for path in settings.sources_of(split)]
+    given: list[tuple[str | None, str]] = [(None, tree.as_listed(source)) for source in sources]
+    given += [(split, tree.as_listed(path)) for split in SPLITS for path in settings.sources_of(split)]
     whole = Search(tree, "/", settings)
     searched: dict[str, list[str]] = {}
     parts: list[Source] = []
@@ -56,6 +58,12 @@ def open_dataset(tree: FileTree, sources: Sequence[str], settings: Settings) -> 
     _check_flip_idx(whole, dataset)
     dataset.findings = whole.findings
     return dataset
+
+
+def _with_paths_as_listed(tree: FileTree, settings: Settings) -> Settings:
+    given = {name: getattr(settings, name) for name in ("labels", "images", "names")}
+    listed: dict[str, Any] = {name: tree.as_listed(path) for name, path in given.items() if isinstance(path, str)}
+    return replace(settings, **listed)
 
 
 def _require_given_folders(tree: FileTree, settings: Settings) -> None:

@@ -11,10 +11,12 @@ from yoloprep.formats.interface import Format
 from yoloprep.model.image_names import is_image
 from yoloprep.sources.dataset import Reference
 from yoloprep.sources.layout import images_folder_of, is_images_folder, split_named
-from yoloprep.sources.locate import fold
 from yoloprep.sources.recognising import format_of_most, witnesses
 from yoloprep.sources.search import LabelFiles, Search
-from yoloprep.storage.files import is_remote, overlapped
+from yoloprep.storage import pathnames
+from yoloprep.storage.files import can_list, overlapped
+from yoloprep.storage.pathnames import is_remote
+from yoloprep.support.text import fold
 
 # By suffix, the best first. Each has the format that its files are taken for when none of them says.
 DEFAULT_FORMATS = {".txt": "yolo", ".xml": "voc", ".json": "labelme"}
@@ -93,7 +95,7 @@ def _groups_in(
 def _assumed(folder: str, suffix: str, wanted: Format | None) -> Format:
     if wanted and suffix in wanted.suffixes and not wanted.list_images:
         return wanted
-    name = fold(os.path.basename(folder))
+    name = fold(pathnames.basename(folder))
     by_folder = [each for each in every_format() if name in each.folders and suffix in each.suffixes]
     return by_folder[0] if by_folder else format_named(DEFAULT_FORMATS[suffix])
 
@@ -126,14 +128,14 @@ def usual_label_folders(search: Search, image_folder: str) -> list[str]:
         return [_below_given_folder(search, image_folder)]
     anchor = images_folder_of(image_folder)
     if anchor is None:
-        parent, name = os.path.split(image_folder)
+        parent, name = pathnames.split(image_folder)
         of_its_split = [f"{parent}/labels/{name}"] if split_named(name) and search.holds(parent) else []
         return [image_folder, *_present(search, of_its_split)]
-    parent = os.path.dirname(anchor)
+    parent = pathnames.dirname(anchor)
     beside = search.tree.listing(parent)
     names = [name for name in sorted(beside.folders | beside.dead_links) if fold(name) in _usual_folder_names()]
     names.sort(key=lambda name: fold(name) != "labels")
-    twins = (os.path.join(parent, name) + image_folder[len(anchor) :] for name in names)
+    twins = (pathnames.join(parent, name) + image_folder[len(anchor) :] for name in names)
     return [*_present(search, twins), image_folder]
 
 
@@ -143,7 +145,7 @@ def _below_given_folder(search: Search, image_folder: str) -> str:
     parts = image_folder.split("/")
     tails = [parts[start:] for start in range(3 if is_remote(image_folder) else 1, len(parts) + 1)]
     without_images = [[part for part in tail if fold(part) != "images"] for tail in tails]
-    return next(_present(search, (os.path.join(top, *tail) for tail in [*tails[:-1], *without_images])), top)
+    return next(_present(search, (pathnames.join(top, *tail) for tail in [*tails[:-1], *without_images])), top)
 
 
 def _present(search: Search, folders: Iterable[str]) -> Iterator[str]:
@@ -174,15 +176,15 @@ def _in_another_folder(search: Search, image_folder: str, names: list[str]) -> l
 def _neighbours(search: Search, image_folder: str, names: list[str]) -> list[str]:
     """None, if their files could as well belong to other images of the same names."""
     anchor = images_folder_of(image_folder) or image_folder
-    parent, own_name = os.path.split(anchor)
+    parent, own_name = pathnames.split(anchor)
     tail = image_folder[len(anchor) :]
     if not (is_images_folder(own_name) or search.holds(parent)):
         return []
     siblings = [name for name in search.tree.listing(parent).visible_folders if name != own_name]
     if len(siblings) > MOST_SIBLINGS:
         return []
-    tops = [os.path.join(parent, name) for name in siblings if not MODEL_OUTPUT.search(name)]
-    tops = [top for top in tops if os.access(top, os.R_OK) or is_remote(top)]
+    tops = [pathnames.join(parent, name) for name in siblings if not MODEL_OUTPUT.search(name)]
+    tops = [top for top in tops if can_list(top)]
     stems = {name.rpartition(".")[0] for name in names}
     if not is_images_folder(own_name) and any(_has_images(search, top, stems) for top in tops):
         return []

@@ -1,7 +1,5 @@
 """Reading one source, whether it is a folder or a file."""
 
-import os
-
 from yoloprep.errors import DataError
 from yoloprep.model.image_names import is_image, is_video
 from yoloprep.settings import Settings
@@ -13,6 +11,7 @@ from yoloprep.sources.nearby_names import name_classes, name_classes_if_sure
 from yoloprep.sources.search import Search
 from yoloprep.sources.survey import read_folder
 from yoloprep.sources.videos import read_videos
+from yoloprep.storage import pathnames
 from yoloprep.storage.tree import FileTree
 
 ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
@@ -38,9 +37,9 @@ def read_source(tree: FileTree, source: str, settings: Settings) -> tuple[Datase
 
 
 def _root_of(file: str) -> str:
-    folder = os.path.dirname(file)
-    in_annotations = os.path.basename(folder).lower() == "annotations" and not file.lower().endswith(tuple(READERS))
-    return os.path.dirname(folder) if in_annotations else folder
+    folder = pathnames.dirname(file)
+    in_annotations = pathnames.basename(folder).lower() == "annotations" and not file.lower().endswith(tuple(READERS))
+    return pathnames.dirname(folder) if in_annotations else folder
 
 
 def _read_file(search: Search, path: str) -> Dataset:

@@ -1,7 +1,6 @@
 """The folders and images around a dataset, in which its unread labels may lie."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -9,9 +8,10 @@ from yoloprep.errors import StorageError
 from yoloprep.model.image_names import is_image
 from yoloprep.sources.dataset import Reference
 from yoloprep.sources.layout import images_folder_of
-from yoloprep.sources.locate import fold
 from yoloprep.sources.pairing import MOST_SIBLINGS
 from yoloprep.sources.search import Search
+from yoloprep.storage import pathnames
+from yoloprep.support.text import fold
 
 
 class Surroundings:
@@ -37,7 +37,7 @@ class Surroundings:
     @cached_property
     def near_unlabelled_images(self) -> set[str]:
         tops = {images_folder_of(each.folder) or f"{each.folder}/" for each in self.unlabelled}
-        return {folder for top in tops for folder in self._folders_below(os.path.dirname(top), depth=3)}
+        return {folder for top in tops for folder in self._folders_below(pathnames.dirname(top), depth=3)}
 
     def _folders_below(self, top: str, depth: int) -> Iterator[str]:
         """Not all of them: this may be somebody's home."""
@@ -46,11 +46,11 @@ class Surroundings:
             if not self._search.is_cache(top):
                 yield top
                 for name in listing.visible_folders[:MOST_SIBLINGS] if depth else []:
-                    yield from self._folders_below(os.path.join(top, name), depth - 1)
+                    yield from self._folders_below(pathnames.join(top, name), depth - 1)
 
     @cached_property
     def around_the_images(self) -> set[str]:
-        tops = {os.path.dirname(images_folder_of(each) or f"{each}/") for each in self.image_folders}
+        tops = {pathnames.dirname(images_folder_of(each) or f"{each}/") for each in self.image_folders}
         return {*self.label_folders, *(folder for top in tops for folder in self._folders_below(top, depth=1))}
 
     @cached_property

@@ -1,7 +1,6 @@
 """Searching a folder for every way to read it."""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -29,6 +28,7 @@ from yoloprep.sources.readings import Reading, choose
 from yoloprep.sources.recognising import TEXT_SUFFIXES, format_of, glimpse, witnesses
 from yoloprep.sources.search import Search
 from yoloprep.sources.videos import any_is_labelled, read_videos
+from yoloprep.storage import pathnames
 from yoloprep.support.text import counted
 
 FEW_FILES = 64  # of one kind in one folder. More are judged by a few of them.
@@ -170,27 +170,27 @@ def _loose_files(search: Search) -> tuple[list[str], dict[str, Format]]:
     kinds: dict[tuple[str, str], list[str]] = {}
     for path in search.paths_ending(*TEXT_SUFFIXES):
         if path not in paired:
-            kinds.setdefault((os.path.dirname(path), path.rpartition(".")[2]), []).append(path)
+            kinds.setdefault((pathnames.dirname(path), path.rpartition(".")[2]), []).append(path)
     lists = []
     collections = {}
     for paths in kinds.values():
         if len(paths) > FEW_FILES and not any(format_of(*seen, of_many_images=True) for seen in witnesses(paths)):
-            paths = [path for path in paths if not any(map(str.isdigit, without_split(os.path.basename(path))))]
+            paths = [path for path in paths if not any(map(str.isdigit, without_split(pathnames.basename(path))))]
         for path in paths:
             text = glimpse(path)
             found = format_of(path, text, of_many_images=True)
             if found:
                 collections[path] = found
-            elif split_in(os.path.basename(path)) and any(is_image(line.path) for line in parse_list(text)):
+            elif split_in(pathnames.basename(path)) and any(is_image(line.path) for line in parse_list(text)):
                 lists.append(path)
     return [path for path in lists if path.lower().endswith(".txt")], _without_cocos_other_files(collections)
 
 
 def _without_cocos_other_files(collections: dict[str, Format]) -> dict[str, Format]:
     """Its keypoints and captions lie beside its instances, and are of the same images."""
-    instances = {path for path in collections if os.path.basename(path).startswith("instances")}
-    folders = {os.path.dirname(path) for path in instances}
-    others = {path for path, each in collections.items() if each.name == "coco" and os.path.dirname(path) in folders}
+    instances = {path for path in collections if pathnames.basename(path).startswith("instances")}
+    folders = {pathnames.dirname(path) for path in instances}
+    others = {path for path, each in collections.items() if each.name == "coco" and pathnames.dirname(path) in folders}
     return {path: each for path, each in collections.items() if path in instances or path not in others}
 
 
@@ -198,7 +198,7 @@ def _families(search: Search, formats: dict[str, Format] | dict[str, None]) -> l
     """The files that are the splits of one set go together. Any other file stands alone."""
     families: dict[tuple[object, ...], list[str]] = {}
     for path, label_format in formats.items():
-        folder, name = os.path.split(path)
+        folder, name = pathnames.split(path)
         key = (label_format, set_of(search, folder), without_split(name)) if split_of_file(search, path) else (path,)
         families.setdefault(key, []).append(path)
     return list(families.values())
@@ -208,7 +208,7 @@ def _files_reading(search: Search, paths: list[str], label_format: Format | None
     """`label_format` is None for lists of images."""
     attempt = search.attempt()
     splits = {path: split_of_file(search, path) for path in paths}
-    trainvals = [path for path in paths if "trainval" in os.path.basename(path).lower()]
+    trainvals = [path for path in paths if "trainval" in pathnames.basename(path).lower()]
     if list(splits.values()).count("train") > len(trainvals):
         attempt.read.update(trainvals)  # they say the same again
         splits = {path: split for path, split in splits.items() if path not in trainvals}
@@ -227,6 +227,6 @@ def _files_reading(search: Search, paths: list[str], label_format: Format | None
         dataset.hold_out_val()
     named = set(dataset.splits) if any(splits.values()) or len(dataset.splits) > 1 else set()
     is_listed = label_format is None or label_format.name == "box-list"
-    folders = {os.path.dirname(path) for path in paths}
+    folders = {pathnames.dirname(path) for path in paths}
     place = paths[0] if len(folders) == 1 else set_of(search, min(folders)).rstrip("/")
     return Reading(place, dataset, attempt, named, is_listed, is_one_file_for_many=label_format is not None)

@@ -11,7 +11,7 @@ from yoloprep.model.facts import DatasetFacts
 from yoloprep.model.image_names import is_video
 from yoloprep.sources.recognising import glimpse
 from yoloprep.sources.search import Search
-from yoloprep.storage import files
+from yoloprep.storage import files, pathnames
 from yoloprep.storage.encoding import decode_text
 
 
@@ -34,7 +34,7 @@ class VideoLabels:
 
 
 def labels_of(search: Search, video: str) -> VideoLabels | None:
-    folder, name = os.path.split(video)
+    folder, name = pathnames.split(video)
     stem = name.rpartition(".")[0]
     is_alone = sum(map(is_video, search.tree.listing(folder).visible_files)) == 1
     shared, own = _folders(search, folder, stem)

@@ -11,6 +11,7 @@ from typing import BinaryIO
 from pyarrow import fs
 
 from yoloprep.errors import TEMPORARY_PREFIX, naming
+from yoloprep.storage import pathnames
 from yoloprep.storage.connections import retried
 from yoloprep.storage.entries import TEMPORARY_SUFFIX, Entry, TooLarge
 
@@ -97,7 +98,7 @@ def upload(source: BinaryIO, url: str) -> None:
     if not size or size_of(url) is None:
         retried(url, attempt)
         return
-    staged = f"{os.path.dirname(url)}/{uuid.uuid4().hex}{TEMPORARY_SUFFIX}"
+    staged = f"{pathnames.dirname(url)}/{uuid.uuid4().hex}{TEMPORARY_SUFFIX}"
     retried(staged, attempt)
     retried(url, lambda system, path: system.copy_file(staged.partition("://")[2], path))
     remove(staged)
@@ -115,7 +116,7 @@ class NewFile:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `close`)
 
     def append(self, data: bytes | memoryview) -> None:
-        with naming(os.path.join(tempfile.gettempdir(), f"{TEMPORARY_PREFIX}upload")):
+        with naming(f"{pathnames.absolute(tempfile.gettempdir())}/{TEMPORARY_PREFIX}upload"):
             self._file.write(data)
             self._file.flush()
 

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -13,13 +12,13 @@ from typing import Any, Protocol, TypeVar
 import xxhash
 
 from yoloprep.errors import UsageError
-from yoloprep.storage import local
+from yoloprep.storage import local, pathnames
 from yoloprep.storage.entries import Entry, TooLarge
+from yoloprep.storage.pathnames import absolute, is_remote
 from yoloprep.support.ahead import results_ahead
 
 Result = TypeVar("Result")
 Content = bytes | Exception | None  # a file's bytes, the lasting reason why it has none, or no file at all
-SCHEMES = ("gs://", "s3://")
 REQUESTS_AT_ONCE = 32
 HOME_VARIABLE = "YOLOPREP_CACHE_DIR"  # moves all that we write without being told where
 
@@ -38,31 +37,8 @@ class NewFile(Protocol):
     def close(self) -> None: ...
 
 
-def is_remote(path: str) -> bool:
-    return path.startswith(SCHEMES)
-
-
 def _backend(path: str) -> Any:
     return import_module("yoloprep.storage.bucket") if is_remote(path) else local  # pyarrow is slow to import
-
-
-def absolute(path: str | os.PathLike[str]) -> str:
-    """pathlib turns gs://a into gs:/a, which is taken for the URL that it was."""
-    text = re.sub(r"^(gs|s3):/+", r"\1://", os.fspath(path))
-    if re.match(r"\w+://[^/]*@|\w+://[^/]*:[^@]*@", text):
-        raise UsageError("A URL must not hold credentials. Put them in the standard environment variables.")
-    if re.match(r"\w+://", text) and not is_remote(text):
-        raise UsageError(f"{text.partition(':')[0]}:// is not supported. Give a local path, gs:// or s3://.")
-    return resolve("", text) if is_remote(text) else os.path.abspath(os.path.expanduser(text))
-
-
-def resolve(base: str, path: str) -> str:
-    """`path` as seen from the folder `base`, without dots."""
-    joined = path if is_remote(path) else os.path.join(base, path)
-    if not is_remote(joined):
-        return os.path.normpath(joined)
-    scheme, _, rest = joined.partition("://")
-    return f"{scheme}:/{os.path.normpath('/' + rest.lstrip('/'))}"
 
 
 def user_cache_folder(name: str) -> str:
@@ -71,7 +47,7 @@ def user_cache_folder(name: str) -> str:
     home = os.environ.get(HOME_VARIABLE) or platformdirs.user_cache_dir("yoloprep", appauthor=False)
     if is_remote(home):
         raise UsageError(f"{HOME_VARIABLE} must name a local folder, not {home}.")
-    return os.path.join(absolute(home), name)
+    return pathnames.join(absolute(home), name)
 
 
 def read(path: str, limit: float = math.inf) -> bytes:
@@ -100,6 +76,10 @@ def entries(folder: str) -> dict[str, Entry]:
     return dict(_backend(folder).entries(folder))
 
 
+def can_list(folder: str) -> bool:
+    return is_remote(folder) or local.can_list(folder)
+
+
 def size_of(path: str) -> int | None:
     """None if there is no such file."""
     size: int | None = _backend(path).size_of(path)
@@ -111,8 +91,17 @@ def remove(path: str) -> None:
     _backend(path).remove(path)
 
 
-def remove_each(paths: Iterable[str]) -> None:
-    list(overlapped(remove, paths))
+def remove_each(paths: Iterable[str]) -> set[str]:
+    """Returns those that stay: Windows keeps a file that somebody has open or mapped."""
+    paths = list(paths)
+    return {path for path, is_gone in zip(paths, overlapped(_try_remove, paths), strict=True) if not is_gone}
+
+
+def _try_remove(path: str) -> bool:
+    if is_remote(path):
+        remove(path)
+        return True
+    return local.try_remove(path)
 
 
 def new_file(folder: str) -> NewFile:
@@ -122,7 +111,7 @@ def new_file(folder: str) -> NewFile:
 
 def write_atomic(path: str, data: bytes | memoryview) -> None:
     """Readers see the old file or the new one, and the new one is on the disk when this returns."""
-    folder, name = os.path.split(path)
+    folder, name = pathnames.split(path)
     with closing(new_file(folder)) as file:
         file.append(data)
         file.publish(name)

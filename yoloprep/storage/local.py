@@ -3,19 +3,43 @@
 import contextlib
 import errno
 import os
+import shutil
 import stat
 import uuid
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, BinaryIO, Concatenate, ParamSpec, TypeVar, cast
 
 from yoloprep.errors import naming
-from yoloprep.storage.entries import TEMPORARY_SUFFIX, Entry, TooLarge
+from yoloprep.storage import pathnames
+from yoloprep.storage.entries import TEMPORARY_SUFFIX, Entry, Listing, TooLarge
+from yoloprep.storage.system import system
 
-# How SMB shares, some FUSE mounts and others say that they do not sync folders.
-_NOT_FOR_FOLDERS = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EBADF, errno.EACCES, errno.EPERM)
+Others = ParamSpec("Others")
+Result = TypeVar("Result")
+native = system.native
 
 
+def _naming_its_path(
+    function: Callable[Concatenate[str, Others], Result],
+) -> Callable[Concatenate[str, Others], Result]:
+    """Its errors have our path, rather than none or the native one."""
+
+    @wraps(function)
+    def call(path: str, /, *arguments: Others.args, **keywords: Others.kwargs) -> Result:
+        try:
+            return function(path, *arguments, **keywords)
+        except OSError as error:
+            error.filename = path
+            raise
+
+    return call
+
+
+@_naming_its_path
 def read(path: str, start: int, count: int | None, limit: float) -> bytes:
     """In as few system calls as can be: each one hands the GIL to another thread."""
-    descriptor = _open_for_reading(path)
+    descriptor = system.open_for_reading(native(path))
     try:
         found = os.fstat(descriptor)
         if stat.S_ISDIR(found.st_mode):
@@ -25,7 +49,7 @@ def read(path: str, start: int, count: int | None, limit: float) -> bytes:
         wanted = min(found.st_size - start, found.st_size if count is None else count)
         data = b""
         while len(data) < wanted:
-            more = os.pread(descriptor, wanted - len(data), start + len(data))
+            more = system.read_at(descriptor, wanted - len(data), start + len(data))
             if not more:
                 break
             data += more
@@ -34,20 +58,27 @@ def read(path: str, start: int, count: int | None, limit: float) -> bytes:
         os.close(descriptor)
 
 
-def _open_for_reading(path: str) -> int:
-    try:
-        return os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe would wait for a writer
-    except OSError as error:
-        if error.errno == errno.ELOOP:  # a link to itself leads to no file, like any other dead link
-            raise FileNotFoundError(error.errno, error.strerror, path) from None
-        raise
+@_naming_its_path
+def open_file(path: str, mode: str = "rb", buffering: int = -1, permissions: int = 0o666) -> BinaryIO:
+    file = open(native(path), mode, buffering, opener=lambda name, flags: os.open(name, flags, permissions))  # noqa: SIM115
+    return cast(BinaryIO, file)
 
 
+@_naming_its_path
+def mapped(path: str) -> Any:
+    """As an Arrow buffer. Arrow's mapping, unlike NumPy's, holds no file descriptor."""
+    import pyarrow as pa  # it is slow to import
+
+    with pa.memory_map(os.fsencode(native(path))) as file:
+        return file.read_buffer()
+
+
+@_naming_its_path
 def entries(folder: str) -> dict[str, Entry]:
-    if not os.path.isdir(folder):
+    if not is_folder(folder):
         return {}
     found = {}
-    with os.scandir(folder) as children:
+    with os.scandir(native(folder)) as children:
         for child in children:
             with contextlib.suppress(FileNotFoundError):
                 if not child.is_symlink() or os.path.exists(child):
@@ -55,50 +86,137 @@ def entries(folder: str) -> dict[str, Entry]:
     return found
 
 
-def size_of(path: str) -> int | None:
-    return os.path.getsize(path) if os.path.isfile(path) else None
+@_naming_its_path
+def listing(folder: str) -> Listing | None:
+    """A folder that cannot be listed is an error: it may hold samples, which must not vanish in silence."""
+    if not is_folder(folder):
+        return None
+    files: list[str] = []
+    folders: list[str] = []
+    linked_folders: list[str] = []
+    dead_links: list[str] = []
+    with os.scandir(native(folder)) as children:
+        for child in children:
+            if not system.is_link(child):
+                (folders if child.is_dir() else files).append(child.name)
+                continue
+            try:
+                (linked_folders if stat.S_ISDIR(os.stat(child).st_mode) else files).append(child.name)
+            except OSError as error:  # a link to itself hides nothing
+                (files if system.is_circular(error) else dead_links).append(child.name)
+    return Listing(
+        frozenset(files + dead_links),
+        frozenset(folders + linked_folders),
+        frozenset(linked_folders),
+        frozenset(dead_links),
+    )
 
 
-def remove(path: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(path)
+def is_folder(path: str) -> bool:
+    return os.path.isdir(native(path))
 
 
-def write_new(path: str, data: bytes) -> None:
-    folder = os.path.dirname(path)
-    if not os.path.isdir(folder):
-        os.makedirs(folder, exist_ok=True)
-    with naming(folder), open(path, "xb") as file:
-        file.write(data)
+def is_taken(path: str) -> bool:
+    """By a file, a folder or a link, even a dead one."""
+    return os.path.lexists(native(path))
 
 
-def try_link(path: str, target: str) -> bool:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
+def can_list(folder: str) -> bool:
     try:
-        os.symlink(os.path.realpath(target), path)
+        os.scandir(native(folder)).close()
     except OSError:
         return False
     return True
 
 
-def sync_folder(folder: str) -> None:
+def dead_links_target(path: str) -> str | None:
+    """None for anything but a link that leads nowhere."""
+    with contextlib.suppress(OSError, ValueError):
+        return None if os.path.exists(native(path)) else os.readlink(native(path))
+    return None
+
+
+def size_of(path: str) -> int | None:
+    return os.path.getsize(native(path)) if os.path.isfile(native(path)) else None
+
+
+@_naming_its_path
+def free_bytes(folder: str) -> int:
+    return shutil.disk_usage(native(folder)).free
+
+
+@_naming_its_path
+def touch(path: str) -> None:
+    os.utime(native(path))
+
+
+@_naming_its_path
+def make_folder(folder: str) -> None:
+    if not is_folder(folder):
+        os.makedirs(native(folder), exist_ok=True)
+
+
+@_naming_its_path
+def remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        system.remove(native(path))
+
+
+@_naming_its_path
+def try_remove(path: str) -> bool:
     try:
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-    except OSError as error:
-        if error.errno not in _NOT_FOR_FOLDERS:
-            raise OSError(error.errno, error.strerror, folder) from None
+        return system.try_remove(native(path))
+    except FileNotFoundError:
+        return True
+
+
+def remove_if_empty(folder: str) -> None:
+    with contextlib.suppress(OSError):
+        os.rmdir(native(folder))
+
+
+@_naming_its_path
+def remove_tree(folder: str) -> None:
+    shutil.rmtree(native(folder))
+
+
+@_naming_its_path
+def replace(path: str, by: str) -> None:
+    system.replace(native(by), native(path))
+
+
+def write_new(path: str, data: bytes) -> None:
+    folder = pathnames.dirname(path)
+    make_folder(folder)
+    with naming(folder), open_file(path, "xb") as file:
+        file.write(data)
+
+
+def try_link(path: str, target: str) -> bool:
+    make_folder(pathnames.dirname(path))
+    try:
+        os.symlink(native(pathnames.real_path(target)), native(path))
+    except OSError:
+        return False
+    return is_taken(path)  # Wine reports success, and makes none
+
+
+def sync_file(file: BinaryIO) -> None:
+    file.flush()
+    system.sync_file(file.fileno())
+
+
+@_naming_its_path
+def sync_folder(folder: str) -> None:
+    system.sync_folder(native(folder))
 
 
 class NewFile:
     def __init__(self, folder: str) -> None:
-        os.makedirs(folder, exist_ok=True)
+        make_folder(folder)
         self._folder = folder
-        self._path = os.path.join(folder, uuid.uuid4().hex + TEMPORARY_SUFFIX)
-        self._file = open(self._path, "xb", buffering=0)  # noqa: SIM115 (closed by `close`)
+        self._path = pathnames.join(folder, uuid.uuid4().hex + TEMPORARY_SUFFIX)
+        self._file = open_file(self._path, "xb", buffering=0)
 
     def append(self, data: bytes | memoryview) -> None:
         rest = memoryview(data)
@@ -109,10 +227,10 @@ class NewFile:
     def publish(self, name: str, head: bytes = b"") -> None:
         self._file.seek(0)
         self.append(head)
-        with naming(self._folder):
-            os.fsync(self._file.fileno())
-        os.replace(self._path, os.path.join(self._folder, name))
+        with naming(self._folder), self._file:  # Windows renames no open file
+            sync_file(self._file)
+        replace(pathnames.join(self._folder, name), by=self._path)
 
     def close(self) -> None:
-        remove(self._path)
         self._file.close()
+        try_remove(self._path)

@@ -5,13 +5,13 @@ import io
 import os
 from typing import Any, BinaryIO
 
-from yoloprep.storage import files
+from yoloprep.storage import files, local, pathnames
 
 REQUEST_BYTES = 2**21
 
 
 def open_seekable(path: str) -> BinaryIO:
-    return io.BufferedReader(_Ranges(path), REQUEST_BYTES) if files.is_remote(path) else open(path, "rb")
+    return io.BufferedReader(_Ranges(path), REQUEST_BYTES) if pathnames.is_remote(path) else local.open_file(path)
 
 
 class _Ranges(io.RawIOBase):

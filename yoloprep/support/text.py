@@ -2,6 +2,7 @@
 
 import io
 import re
+import unicodedata
 
 from yoloprep.errors import UsageError
 
@@ -20,7 +21,15 @@ def byte_size(count: float) -> str:
 
 def path_text(path: str) -> str:
     """A path as valid Unicode. File names need not be: archives made on Windows often unpack to GBK bytes."""
-    return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    try:
+        return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    except UnicodeEncodeError:  # on Windows, a name that was cut in the middle of an emoji
+        return path.encode(errors="backslashreplace").decode()
+
+
+def fold(name: str) -> str:
+    """Windows and macOS ignore case, and macOS spells accents as two characters."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def printable(text: str) -> str:

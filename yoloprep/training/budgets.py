@@ -10,8 +10,8 @@ from yoloprep.cache.pixels import MappedPixels, PooledPixels
 from yoloprep.cache.shards import Shard, is_raw
 from yoloprep.errors import UsageError
 from yoloprep.model.pixel_format import PixelFormat
-from yoloprep.storage import files
-from yoloprep.support.machine import usable_memory
+from yoloprep.storage import files, pathnames
+from yoloprep.storage.machine import usable_memory
 from yoloprep.support.text import byte_size
 from yoloprep.training.order.schedule import SHARDS_AHEAD
 from yoloprep.training.order.window import Window
@@ -38,7 +38,7 @@ class Budgets:
     download_dir: str | os.PathLike[str] | None
 
     def __post_init__(self) -> None:
-        self.remote_sizes = [shard.stored.size for shard in self.shards if files.is_remote(shard.cache)]
+        self.remote_sizes = [shard.stored.size for shard in self.shards if pathnames.is_remote(shard.cache)]
         self._is_mappable = not self.remote_sizes and all(is_raw(shard.name) for shard in self.shards)
         self._stored_bytes = int(self.catalog.lengths.sum())
         self._fits_memory = self._stored_bytes <= SHARE_OF_MEMORY * usable_memory()
@@ -50,7 +50,7 @@ class Budgets:
             return MappedPixels(self.shards, self.catalog)
         _require("memory_budget", self.memory, 2 * MIN_POOL_IMAGES * self._mean_image_bytes)
         self._require_disk(ranks_here=1)
-        folder = files.absolute(self.download_dir or files.user_cache_folder("shards"))
+        folder = pathnames.absolute(self.download_dir or files.user_cache_folder("shards"))
         return PooledPixels(self.shards, self.catalog, self.pixel_format, self.memory, Downloads(folder, self.disk))
 
     def window(self, order: str | None, shuffle: bool, world_size: int) -> Window | None:

@@ -13,8 +13,8 @@ from yoloprep.augment.settings import Augment
 from yoloprep.errors import UsageError, require_whole
 from yoloprep.geometry.sizes import padding_of
 from yoloprep.storage.files import checksum
+from yoloprep.storage.machine import cores_of_one_rank
 from yoloprep.support.keywords import public
-from yoloprep.support.machine import cores_of_one_rank
 from yoloprep.support.per_process import PerProcess
 from yoloprep.training.dataset import ShardDataset
 from yoloprep.training.image_epochs import MAX_EPOCH

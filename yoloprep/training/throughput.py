@@ -8,8 +8,8 @@ from typing import Any
 
 from yoloprep.augment.settings import Augment
 from yoloprep.cache.selection import Caches
+from yoloprep.storage.machine import usable_cores
 from yoloprep.support.keywords import public
-from yoloprep.support.machine import usable_cores
 from yoloprep.training.creating import create_dataloader
 from yoloprep.training.loader import Loader
 

@@ -17,7 +17,7 @@ from yoloprep.building.job import Job
 from yoloprep.building.monitor import Monitor
 from yoloprep.errors import TEMPORARY_PREFIX, UsageError
 from yoloprep.settings import EXTRA_DECODERS, SPLITS, Settings
-from yoloprep.storage.files import is_remote
+from yoloprep.storage.pathnames import is_remote
 
 PACKAGE = Path(__file__).parent.parent
 

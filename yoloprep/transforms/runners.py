@@ -3,7 +3,7 @@
 import argparse
 import contextlib
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent import futures
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
@@ -34,9 +34,12 @@ def run_locally(graph: Graph, job: Job, flags: Sequence[str], monitor: Monitor) 
     pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([*defaults, *checked(flags)]))
     (graph or build_graph)(pipeline, job)
     # On another thread, so that Ctrl-C arrives here and not somewhere in Beam.
-    with job.monitored_by(monitor), ThreadPoolExecutor(1, "yoloprep-build") as thread:
+    with job.monitored_by(monitor), futures.ThreadPoolExecutor(1, "yoloprep-build") as thread:
         try:
-            thread.submit(pipeline.run).result()
+            running = thread.submit(pipeline.run)
+            while not futures.wait([running], timeout=0.2).done:  # on Windows, Ctrl-C does not end a wait
+                pass
+            running.result()
         except BaseException as error:
             monitor.stop(error)
     if monitor.failure:

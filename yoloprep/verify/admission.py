@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 
-from yoloprep.support.machine import usable_cores, usable_memory
+from yoloprep.storage.machine import usable_cores, usable_memory
 from yoloprep.support.per_process import PerProcess
 
 BYTES_PER_PIXEL = 12  # the pixels, a turned or converted copy, and a decoder's own buffers

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba import types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -35,7 +36,10 @@ def _version_of_the_kernel() -> str:
     package = Path(__file__).parents[2]
     paths = [*sorted((package / "augment").rglob("*.py")), package / "geometry/letterbox.py"]
     sources = b"".join(path.read_bytes() for path in paths)
-    return f"{zlib.crc32(sources):08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
+    # Numba lists each CPU's code in one index, but numbers the files. Two machines that compile at once in a shared
+    # folder can take the same number, and one would then load the other's instructions.
+    processor = repr(cpu_target.target_context.codegen().magic_tuple()).encode()
+    return f"{zlib.crc32(sources + processor):08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
 
 
 def allocating(function: Function, **options: Any) -> Function:

@@ -4,7 +4,6 @@ All of it can be lost or damaged at no cost but time.
 """
 
 import contextlib
-import os
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,7 @@ from yoloprep.cache.manifest import Manifest, MemoEntry, NamedFile, UnreadableMa
 from yoloprep.cache.reading import read_table
 from yoloprep.cache.tables import decode_table, encode_table, write_table
 from yoloprep.errors import CacheError
-from yoloprep.storage import files
+from yoloprep.storage import files, pathnames
 
 _CHECKSUM_BYTES = 32
 
@@ -44,7 +43,7 @@ def read_memo(cache: str, manifest: Manifest, entry: MemoEntry, schema: pa.Schem
 def write_receipt(cache: str, shard: str, images: pa.Array) -> None:
     data = bytes(encode_table(pa.table({"image": images}, metadata={"version": MEMO_VERSION})))
     # No manifest lists a receipt, so it ends with its own checksum.
-    files.write_if_changed(os.path.join(cache, receipt_of(shard)), data + files.checksum(data).encode())
+    files.write_if_changed(pathnames.join(cache, receipt_of(shard)), data + files.checksum(data).encode())
 
 
 def read_receipt(path: str) -> pa.Array:

@@ -10,8 +10,8 @@ from yoloprep.cache.inventory import DAMAGED_SUFFIX, needed_by, our_files, remov
 from yoloprep.cache.locks import writing
 from yoloprep.cache.manifest import MANIFEST, UnreadableManifest, read_manifest
 from yoloprep.errors import explained
-from yoloprep.storage import files
-from yoloprep.storage.locks import try_lock
+from yoloprep.storage import files, pathnames
+from yoloprep.storage.locks import remove_unless_held
 from yoloprep.support.keywords import public
 
 NANOSECONDS_A_DAY = 86400e9
@@ -38,7 +38,7 @@ def clean(cache: str | os.PathLike[str], keep_days: float = 7) -> dict[str, Any]
     Example:
         >>> yoloprep.clean("cache")["freed_bytes"]
     """
-    folder = files.absolute(cache)
+    folder = pathnames.absolute(cache)
     read_manifest(folder)  # refuses a folder that is no cache, before a lock is made in it
     with explained(), writing(folder):
         bytes_before = sum(our_files(folder).values())
@@ -61,31 +61,26 @@ def _sweep(cache: str, keep_days: float) -> _Swept:
     not_current = sizes.keys() - needed_by(read_manifest(cache))
     unused = not_current - _held_by([name for name in not_current if name.startswith("versions/")], cache, keep_days)
     marks = {name for name in unused if name.endswith(DAMAGED_SUFFIX)}
-    for names in (unused - marks, marks):  # a shard goes before the mark that it is damaged
-        files.remove_each(f"{cache}/{name}" for name in names)
-    return _Swept(len(unused), sum(sizes[name] for name in not_current - unused))
+    in_use = files.remove_each(f"{cache}/{name}" for name in unused - marks)
+    # A shard goes before the mark that it is damaged.
+    marks_in_use = {mark for mark in marks if f"{cache}/{mark.removesuffix(DAMAGED_SUFFIX)}" in in_use}
+    files.remove_each(f"{cache}/{mark}" for mark in marks - marks_in_use)
+    removed = {name for name in unused - marks_in_use if f"{cache}/{name}" not in in_use}
+    return _Swept(len(removed), sum(sizes[name] for name in not_current - removed))
 
 
 def _held_by(old_versions: list[str], cache: str, keep_days: float) -> set[str]:
     """The files that readers of these versions may still need."""
     held: set[str] = set()
-    if files.is_remote(cache):
+    if pathnames.is_remote(cache):
         for version in _recently_replaced(cache, old_versions, keep_days):
             with contextlib.suppress(UnreadableManifest):  # its upload failed, so it was never the current one
                 held |= needed_by(read_manifest(cache, version))
     else:
         for version in old_versions:
-            if not _delete_unless_held(os.path.join(cache, version)):
+            if not remove_unless_held(pathnames.join(cache, version)):
                 held |= needed_by(read_manifest(cache, version))
     return held
-
-
-def _delete_unless_held(path: str) -> bool:
-    with open(path, "r+b") as file:
-        is_free = try_lock(file)
-        if is_free:
-            os.unlink(path)  # under the lock, so that a reader who was about to take it notices
-    return is_free
 
 
 def _recently_replaced(cache: str, versions: list[str], keep_days: float) -> list[str]:

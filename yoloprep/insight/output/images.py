@@ -2,8 +2,8 @@
 
 import contextlib
 import math
-import os
 import re
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -103,7 +103,8 @@ class ExportedImage:
 def _as_on_disk(path: str) -> str:
     """The index spells out the bytes of a name that are not UTF-8."""
     spelled = re.compile(rb"\\x([89a-f][0-9a-f])")
-    return os.fsdecode(spelled.sub(lambda found: bytes([int(found[1], 16)]), path.encode()))
+    name = spelled.sub(lambda found: bytes([int(found[1], 16)]), path.encode())
+    return name.decode(sys.getfilesystemencoding(), "surrogateescape")
 
 
 def as_jpeg(pixels: np.ndarray) -> bytes:

@@ -16,7 +16,7 @@ from yoloprep.insight.output.originals import are_pieces, pieces_of
 from yoloprep.insight.reading import OpenCache, Row
 from yoloprep.model.image_names import tile_stem
 from yoloprep.storage import files
-from yoloprep.support.machine import usable_cores
+from yoloprep.storage.machine import usable_cores
 
 REPAIRS = ["image-truncated", "image-damaged"]
 ROWS_AT_ONCE = 256

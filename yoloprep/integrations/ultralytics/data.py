@@ -11,7 +11,7 @@ from yoloprep.cache.manifest import is_cache
 from yoloprep.cache.summary import info
 from yoloprep.errors import UsageError, explained
 from yoloprep.integrations import caching
-from yoloprep.storage import files
+from yoloprep.storage import local, pathnames
 from yoloprep.storage.yaml_file import write_yaml
 
 
@@ -26,7 +26,7 @@ class Data:
             raise UsageError("Give data=, which is a data.yaml, any other source, or a cache.")
         task = {} if args.task == "detect" else {"task": args.task}
         self._options = caching.with_chosen_pixels({**task, **build_options})
-        self._origin = files.absolute(args.data)
+        self._origin = pathnames.absolute(args.data)
         self._is_cache = is_cache(self._origin)
         self._sources = [self._origin]
         self._caches: dict[int, str] = {}  # by size, once they are current
@@ -35,7 +35,7 @@ class Data:
         split = args.split or "val"
         theirs = None if self._is_cache else _as_they_read_it(self.yaml, split, for_training)
         if theirs:  # they have their own idea of where `path` points, and it must be the same data
-            self._origin = files.absolute(theirs["yaml_file"])
+            self._origin = pathnames.absolute(theirs["yaml_file"])
         self._home = home.folder_for(self._origin, theirs and theirs["train"], self._options)
         if theirs:
             self._follow(theirs, split, for_training or (split == "val" and self._has_trained(theirs, img_size)))
@@ -58,7 +58,9 @@ class Data:
     def _follow(self, theirs: dict[str, Any], split: str, with_train: bool) -> None:
         """Make a source of the paths and the names as they read them."""
         keys = "names", "task", "kpt_shape", "flip_idx", "channels"
-        stated = {name: theirs[name] for name in keys if theirs.get(name)} | {"path": os.path.abspath(theirs["path"])}
+        stated = {name: theirs[name] for name in keys if theirs.get(name)} | {
+            "path": pathnames.absolute(theirs["path"])
+        }
         if with_train:
             self._sources = [self._write("source.yaml", {name: theirs[name] for name in ("train", split)} | stated)]
             return
@@ -95,7 +97,7 @@ def _as_they_read_it(data: str, split: str, for_training: bool) -> dict[str, Any
     try:
         theirs = dict(check_det_dataset(data, autodownload=False, split=split))
     except Exception as error:
-        if not os.path.exists(data):  # one of their own, such as coco8.yaml
+        if not local.is_taken(data):  # one of their own, such as coco8.yaml
             raise UsageError(
                 f"{data} cannot be read, and yoloprep downloads no dataset. Ultralytics says: {error}"
             ) from None
@@ -104,4 +106,4 @@ def _as_they_read_it(data: str, split: str, for_training: bool) -> dict[str, Any
 
 
 def _all_exist(paths: str | list[str] | None) -> bool:
-    return all(path and os.path.exists(path) for path in (paths if isinstance(paths, list) else [paths]))
+    return all(path and local.is_taken(path) for path in (paths if isinstance(paths, list) else [paths]))

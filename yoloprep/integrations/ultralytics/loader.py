@@ -1,6 +1,5 @@
 """Our Loader, with the attributes and the batches that Ultralytics expects."""
 
-import os
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any
@@ -14,6 +13,7 @@ from yoloprep.cache.summary import info
 from yoloprep.errors import UsageError
 from yoloprep.geometry.letterbox import Shapes, TileShapes
 from yoloprep.model.image_names import tile_stem
+from yoloprep.storage import pathnames
 from yoloprep.training.batches import AnyBatch, task_fields
 from yoloprep.training.creating import create_dataloader
 from yoloprep.training.loader import Loader
@@ -59,7 +59,7 @@ def _own_name(path: str, shapes: Shapes | None) -> str:
     """They save predictions by name, and a tile's are in its own pixels. So it is named as in an export."""
     if not isinstance(shapes, TileShapes):
         return path
-    stem, suffix = os.path.splitext(path)
+    stem, suffix = pathnames.splitext(path)
     return tile_stem(stem, shapes.crop) + suffix
 
 

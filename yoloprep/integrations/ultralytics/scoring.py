@@ -9,7 +9,7 @@ from ultralytics.models.yolo.detect import DetectionValidator
 from yoloprep.insight.coco_ids import unique_ids
 from yoloprep.insight.evaluation import coco_labels, source_ids
 from yoloprep.integrations.ultralytics.replacing import replaced
-from yoloprep.storage import files
+from yoloprep.storage import files, pathnames
 from yoloprep.training.dataset import ShardDataset
 
 COCO_KEYPOINTS = 17  # the official scoring knows how precise these alone can be
@@ -53,7 +53,7 @@ class ScoringValidator(DetectionValidator):
         for result in results:
             result["image_id"] = result.pop(_SOURCE_ID)
         if not self.training:
-            files.write_atomic(str(self.save_dir / "predictions.json"), json.dumps(results).encode())
+            files.write_atomic(pathnames.absolute(self.save_dir / "predictions.json"), json.dumps(results).encode())
         if self.args.task == "obb":
             return stats
         kinds = {"bbox": "Box"}

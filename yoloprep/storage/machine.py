@@ -10,6 +10,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from yoloprep.storage.system import system
+
 ROOT = Path("/")
 
 
@@ -21,16 +23,15 @@ def usable_cores() -> int:
 def cores_of_one_rank(ranks: int) -> int:
     """This process's share of the job's cores. A process that is bound to fewer than that keeps them all."""
     machine = os.cpu_count() or 1
-    bound_to = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else machine
+    bound_to = system.bound_cores() or machine
     of_the_job = min([max(machine, bound_to), *_cpuset_sizes(), *_quotas()])
     return max(min(bound_to, of_the_job // ranks), 1)
 
 
 def usable_memory() -> int:
     """In bytes."""
-    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     limits = [*_settings("", "memory.max"), *_settings("memory", "memory.limit_in_bytes")]
-    return min([installed, *(int(limit) for limit in limits if limit.isdigit())])
+    return min([system.installed_memory(), *(int(limit) for limit in limits if limit.isdigit())])
 
 
 def _quotas() -> Iterator[int]:

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.making import write
-from yoloprep.support import machine
+from yoloprep.storage import machine
 
 SLURM_2 = {"proc/self/cgroup": "0::/slurm/job_7/step_0/task_1\n"}
 SLURM_1 = {"proc/self/cgroup": "4:memory:/slurm/job_7\n3:cpuset:/slurm/job_7\n2:cpu,cpuacct:/slurm/job_7\n"}
@@ -20,7 +20,7 @@ def control_groups(tmp_path, monkeypatch):
         files = {name if name.startswith("proc") else f"sys/fs/cgroup/{name}": text for name, text in files.items()}
         monkeypatch.setattr(machine, "ROOT", write(tmp_path, files))
         monkeypatch.setattr(os, "cpu_count", lambda: 64)
-        monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(bound_to)))
+        monkeypatch.setattr(machine.system, "bound_cores", lambda: bound_to)
 
     return make
 
