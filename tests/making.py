@@ -125,12 +125,9 @@ def free_port():
 def contents_of(cache, source):
     """A cache's samples and findings, with paths made relative to their source."""
     rows = [row for split in manifest_of(cache)["splits"] for row in samples_of(cache, split)] + findings_of(cache)
+    top = source if isinstance(source, str) else source.as_posix()
     return [
-        {
-            key: value.replace(Path(source).as_posix(), "") if isinstance(value, str) else value
-            for key, value in row.items()
-        }
-        for row in rows
+        {key: value.replace(top, "") if isinstance(value, str) else value for key, value in row.items()} for row in rows
     ]
 
 

@@ -34,8 +34,9 @@ def _is_wine():
 
 
 IS_CASE_BLIND = _is_case_blind()
+CAN_MAKE_LINKS = _can_make_links()
 IS_WINE = _is_wine()
-needs_links = pytest.mark.skipif(not _can_make_links(), reason="symbolic links cannot be made here")
+needs_links = pytest.mark.skipif(not CAN_MAKE_LINKS, reason="symbolic links cannot be made here")
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can fork safely")
 needs_linux_limits = pytest.mark.skipif(sys.platform != "linux", reason="it limits or reads memory as Linux does")
 needs_any_file_name = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has file names of any bytes")

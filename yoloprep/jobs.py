@@ -19,6 +19,7 @@ from yoloprep.settings import Names, PathLike, Settings, Sources, paths_of
 from yoloprep.storage import pathnames
 from yoloprep.storage.machine import usable_cores
 from yoloprep.support.keywords import public
+from yoloprep.support.opencv import require_opencv
 from yoloprep.transforms.quiet import quiet_beam
 from yoloprep.transforms.runner_names import DATAFLOW_RUNNER, LOCAL_RUNNER, full_runner_name
 
@@ -243,6 +244,7 @@ def _new_job(source: Sources, workers: int | None, settings: Settings) -> Iterat
         raise UsageError("Give a source, or --train.")
     if settings.label_format:
         require_format(settings.label_format)
+    require_opencv()
     workers = usable_cores() if workers is None else workers
     require_whole("workers", workers, 1, MAX_WORKERS)
     with explained(), quiet_beam(), tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX) as temporary:

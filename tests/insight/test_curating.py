@@ -9,6 +9,7 @@ from PIL import Image
 
 import yoloprep
 from tests.making import ROW, encoded, noise, plain_files, samples_of, snapshot, write
+from tests.systems import needs_links
 from tests.tools.plain_anchors import fitness, plain_anchors
 from yoloprep.cli.main import main
 from yoloprep.insight.anchors import COCO_ANCHORS
@@ -172,10 +173,11 @@ def test_only_our_own_output_is_ever_replaced(painted_cache, tmp_path, capsys, c
     assert main(arguments) == 2 and "did not write it" in capsys.readouterr().err and snapshot(tmp_path) == before
 
 
-@pytest.mark.parametrize("folder", ["data", "data/cats", "data/dogs/new", "link"])
+@pytest.mark.parametrize("folder", ["data", "data/cats", "data/dogs/new", pytest.param("link", marks=needs_links)])
 def test_nothing_is_written_where_the_next_build_would_take_it_for_a_sample(tmp_path, capsys, folder):
     data = write(tmp_path / "data", {"cats/0.jpg": 0, "cats/0.txt": ROW, "dogs/1.jpg": 1, "dogs/1.txt": ""})
-    (tmp_path / "link").symlink_to(data / "cats")
+    if folder == "link":
+        (tmp_path / "link").symlink_to(data / "cats")
     yoloprep.build(data, tmp_path / "cache", img_size=32)
     before = snapshot(data)
     for command, name in (("preview", "a.png"), ("report", "a.html"), ("export", "out"), ("split", "out")):

@@ -21,7 +21,8 @@ def twins(source):
         if each["code"].startswith(("dup", "split-leak"))
     ]
     return {
-        (each["code"], *(each[key].removeprefix(f"{source}/images/") for key in ("file", "before"))) for each in found
+        (each["code"], *(each[key].removeprefix(f"{source.as_posix()}/images/") for key in ("file", "before")))
+        for each in found
     }
 
 
@@ -115,7 +116,7 @@ def test_roboflows_copies_leak_within_one_set_alone(tmp_path):
     (leak,) = yoloprep.check([tmp_path / "a", tmp_path / "b"])["details"]
     assert (leak["code"], leak["file"], leak["before"]) == (
         "split-leak",
-        *(f"{tmp_path / names[at]}.jpg" for at in (1, 0)),
+        *(f"{tmp_path.as_posix()}/{names[at]}.jpg" for at in (1, 0)),
     )
 
 

@@ -115,6 +115,7 @@ def test_masks_and_keypoints_go_back_too(task_caches):
 
 
 def test_torchmetrics_reads_both(task_caches, tmp_path):
+    pytest.importorskip("torchmetrics")
     from torchmetrics.detection import MeanAveragePrecision
 
     loader = create_dataloader(task_caches["obb"])

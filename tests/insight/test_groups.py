@@ -7,6 +7,7 @@ import pytest
 
 import yoloprep
 from tests.making import ROW, encoded, frame, noise, write
+from tests.systems import CAN_MAKE_LINKS
 from yoloprep.cli.main import main
 
 
@@ -96,5 +97,5 @@ def test_a_split_links_only_to_files_that_no_trainer_would_rewrite(tmp_path):
     data = labelled(tmp_path / "data", {"plain": 0, "trailing": encoded(noise(1)) + b"\0"})
     yoloprep.split(data, tmp_path / "out", val=1)
     listed = [Path(line) for name in ("train", "val") for line in (tmp_path / f"out/{name}.txt").read_text().split()]
-    assert {path.stem: path.is_symlink() for path in listed} == {"plain": True, "trailing": False}
+    assert {path.stem: path.is_symlink() for path in listed} == {"plain": CAN_MAKE_LINKS, "trailing": False}
     assert all(path.read_bytes() == (data / "images" / path.name).read_bytes() for path in listed)

@@ -18,6 +18,7 @@ QUIET = [
 
 @pytest.fixture(scope="module")
 def browser():
+    pytest.importorskip("playwright")
     from playwright.sync_api import sync_playwright
 
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):

@@ -21,7 +21,7 @@ def test_the_place_and_the_size_are_said_before_writing(images, home, capsys):
     create_dataloader(images, 320, 4, 32)
     said = capsys.readouterr().err
     (cache,) = home.glob("*/320")
-    assert said.index(str(cache)) < said.index("4 images into about 922 kB") < said.index("4 decoded")
+    assert said.index(cache.as_posix()) < said.index("4 images into about 922 kB") < said.index("4 decoded")
     create_dataloader(images, 320, 4, 32)
     assert "caching" not in capsys.readouterr().err
 
@@ -47,7 +47,7 @@ def test_pruning_spares_what_is_recent_in_use_or_foreign(images, home, capsys):
 
     assert main(["caches"]) == 0
     listed = capsys.readouterr().out
-    assert (listed.count(str(images)), listed.count("used 10 days ago"), listed.count("3 caches")) == (3, 2, 1)
+    assert (listed.count(images.as_posix()), listed.count("used 10 days ago"), listed.count("3 caches")) == (3, 2, 1)
 
     assert main(["caches", "--prune"]) == 0
     assert sorted(path.parent.name for path in home.glob("*/*/manifest.json")) == ["32", "96"]

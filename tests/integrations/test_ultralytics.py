@@ -9,6 +9,7 @@ import torch
 
 import yoloprep
 from tests.making import free_port, painted_dataset, run_example, run_python, snapshot, write
+from tests.systems import LOOPBACK, needs_gloo
 from yoloprep.storage.system import system
 
 QUICK = {"imgsz": 64, "batch": 8, "amp": False, "pretrained": False, "plots": False, "device": "cpu", "exist_ok": True}
@@ -159,7 +160,7 @@ def test_validation_batches_are_the_stock_ones(peer, copy_of, tmp_path, name, ta
     facts = {"kpt_shape": (17, 3)} if task == "pose" else {}
     yoloprep.build([], tmp_path, train=images, img_size=320, **facts)
     theirs = peer.dataset(images, "val", 320, facts=facts, task=task, **settings)
-    by_path = {sample["im_file"]: sample for sample in map(theirs.__getitem__, range(len(theirs)))}
+    by_path = {sample["im_file"].replace("\\", "/"): sample for sample in map(theirs.__getitem__, range(len(theirs)))}
     agreements = []
     for batch in open_loader(str(tmp_path), "train", get_cfg(overrides={"task": task, **settings}), 1, 0):
         expected = by_path[batch["im_file"][0]]
@@ -217,6 +218,7 @@ pickle.dump((seen, trainer.validator.metrics.nt_per_class), open("rank" + os.env
 """
 
 
+@needs_gloo
 def test_two_ranks_share_one_build_and_one_epoch(data, tmp_path):
     from yoloprep.integrations.ultralytics import Trainer
 
@@ -232,7 +234,7 @@ def test_two_ranks_share_one_build_and_one_epoch(data, tmp_path):
     ]
     (manifest,) = tmp_path.glob("home/caches/*/64/manifest.json")
     built = snapshot(manifest.parent / "shards")
-    done = run_python(*launch, "ranks.py", env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+    done = run_python(*launch, "ranks.py", env=os.environ | LOOPBACK)
     assert done.returncode == 0, done.stderr
     assert snapshot(manifest.parent / "shards") == built
     (first, validated), (second, _) = (pickle.loads((tmp_path / f"rank{rank}").read_bytes()) for rank in range(2))

@@ -289,12 +289,12 @@ def test_every_object_is_in_the_cache_or_a_warning_covers_it(tmp_path, seed):
         assert data.as_posix() in str(error)
         return
     stored = {os.path.basename(sample["path"]): sample for sample in samples_of(tmp_path / "cache")}
-    warned = {finding["file"] for finding in findings_of(tmp_path / "cache") if finding["severity"] != "note"}
+    warned = {each["file"].lower() for each in findings_of(tmp_path / "cache") if each["severity"] != "note"}
     names = manifest_of(tmp_path / "cache")["names"]
     for image, path in label_of.items():
         classes = [names[each] for each in stored[image]["classes"]] if image in stored else None
-        assert classes == [thing.name for thing in dataset[image]] or (data / path).as_posix() in warned, json.dumps(
-            label_of
+        assert classes == [thing.name for thing in dataset[image]] or (data / path).as_posix().lower() in warned, (
+            json.dumps(label_of)
         )
         assert classes != [] or os.path.basename(path).startswith(("Copy", "of-"))
 

@@ -45,6 +45,7 @@ def built_locally(data, tmp_path):
 @pytest.fixture
 def moto(s3, monkeypatch):
     """Another S3 server than our own, with an empty bucket `bin`."""
+    pytest.importorskip("moto")
     import boto3
     from moto.server import ThreadedMotoServer
 

@@ -11,10 +11,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import yoloprep
-from tests.making import ROW, manifest_of, plain_files, run_cli, run_python, same_batches, samples_of, write
-from tests.systems import IS_CASE_BLIND, IS_WINDOWS, not_on_windows, windows_only
+from tests.making import ROW, encoded, manifest_of, plain_files, run_cli, run_python, same_batches, samples_of, write
+from tests.systems import IS_CASE_BLIND, IS_WINDOWS, not_on_windows, not_under_wine, windows_only
 from yoloprep.storage import pathnames, tree
 from yoloprep.storage.system import system
 from yoloprep.support.text import path_text
@@ -167,6 +168,7 @@ def drive(tmp_path):
 
 
 @windows_only
+@not_under_wine("Wine gives a folder no drive letter while it runs")
 def test_a_dataset_at_the_top_of_a_drive(tmp_path, drive):
     write(tmp_path / "drive", TWO_SPLITS | {"System Volume Information/a.jpg": 9})
     expected = {"train": 3, "val": 2}, {}
@@ -210,19 +212,37 @@ def test_a_path_stays_text_in_cmd_and_powershell():
 
 
 EVERYTHING = {"degrees": 30, "shear": 5, "perspective": 0.0005, "mixup": 0.5, "cutmix": 0.5, "flipud": 0.5}
-# Taken on x86-64 Linux. The images are stored at their own size, so no version of OpenCV resizes them.
-CHECKSUMS = {"detect": 1977286711, "segment": 670466903, "pose": 4079915396, "obb": 1927865052}
+ROWS = {
+    "detect": "0 0.3 0.3 0.{n}5 0.2\n1 0.7 0.6 0.3 0.{n}",
+    "segment": "0 0.1 0.1 0.{n}5 0.15 0.2 0.25 0.3 0.45 0.1 0.4\n1 0.6 0.6 0.9 0.{n} 0.8 0.95",
+    "pose": "0 0.4 0.5 0.5 0.6 0.3 0.4{n} 2 0.5{n} 0.6 1",
+    "obb": "0 0.2 0.1 0.5 0.2 0.4 0.5 0.1 0.4\n1 0.6 0.{n} 0.9 0.{n} 0.9 0.9 0.6 0.9",
+}
+CHECKSUMS = {"detect": 2697109579, "segment": 1414692139, "pose": 1581057566, "obb": 758999377}  # taken on x86-64 Linux
 
 
 @pytest.mark.parametrize("task", CHECKSUMS)
-def test_a_seed_gives_the_same_bytes_on_every_system(task_caches, task):
-    cache = task_caches.get(task, task_caches["segment"])
+def test_a_seed_gives_the_same_bytes_on_every_system(tmp_path, task):
+    """The images are made by arithmetic and stored at their own size, so no library's version has a say."""
+    files = {"data.yaml": "train: images\nnames: [a, b]\n" + "kpt_shape: [2, 3]\nflip_idx: [1, 0]" * (task == "pose")}
+    for n in range(1, 9):
+        y, x, channel = np.indices((96 - 8 * (n % 3), 96, 3))
+        pixels = (x * x * n + y * (channel + 2) * 7 + x * y) % 251
+        files[f"images/{n}.png"] = encoded(Image.fromarray(pixels.astype(np.uint8)), "PNG")
+        files[f"labels/{n}.txt"] = ROWS[task].format(n=n % 4 + 1)
+    yoloprep.build(write(tmp_path / "data", files), tmp_path / "cache", img_size=96, task=task)
     pasting = {"copy_paste": 0.5} if task == "segment" else {}
     checksum = 0
     for augment in (None, yoloprep.Augment(), yoloprep.Augment(**EVERYTHING, **pasting)):
-        loader = yoloprep.create_dataloader(cache, batch_size=4, augment=augment, task=task)
-        for batch in [*loader, *loader]:
+        loader = yoloprep.create_dataloader(tmp_path / "cache", batch_size=4, augment=augment, task=task)
+        for batch in (batch for _ in range(20) for batch in loader):
             shapes = [getattr(batch, name, None) for name in ("masks", "keypoints", "rotated_boxes")]
             for tensor in (batch.images, batch.targets, *(each for each in shapes if each is not None)):
                 checksum = zlib.crc32(tensor.numpy().tobytes(), checksum)
     assert checksum == CHECKSUMS[task]
+
+
+def test_an_older_cv2_from_another_package_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("cv2.__version__", "4.10.0")
+    with pytest.raises(yoloprep.YoloprepError, match=r"cv2 is 4\.10\.0.*pip install"):
+        yoloprep.check(write(tmp_path, plain_files(1)))

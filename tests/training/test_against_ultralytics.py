@@ -47,7 +47,7 @@ def assert_same_validation(peer, root, cache, img_size):
         ours = yoloprep.ShardDataset(cache, rect=rect, pad=0.5)
         by_path, compared = {sample.path: sample for sample in ours}, 0
         for expected in (theirs[index] for index in range(len(theirs))):
-            sample = by_path[expected["im_file"]]
+            sample = by_path[expected["im_file"].replace("\\", "/")]
             if sample.image.shape != expected["img"].shape:  # their order among equal aspect ratios is unspecified
                 continue
             compared += 1

@@ -1,13 +1,10 @@
 import gc
-import signal
-import subprocess
-import sys
 import threading
 
 import pytest
 
 import yoloprep
-from tests.making import same_batches
+from tests.making import run_python, same_batches
 from yoloprep import Augment, ShardDataset, create_dataloader
 
 
@@ -72,18 +69,14 @@ def test_a_workers_error_reaches_the_caller(painted_cache, monkeypatch):
 
 def test_ctrl_c_ends_the_process(painted_cache):
     script = (
-        "import signal, sys, yoloprep\n"
+        "import signal, sys, threading, yoloprep\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "loader = yoloprep.create_dataloader(sys.argv[1], augment=yoloprep.Augment())\n"
-        "next(iter(loader)); print(flush=True)\n"
+        "next(iter(loader))\n"
+        "threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()\n"
         "while True: list(loader)\n"
     )
-    with subprocess.Popen(
-        [sys.executable, "-c", script, painted_cache], stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as child:
-        child.stdout.readline()
-        child.send_signal(signal.SIGINT)
-        assert child.communicate(timeout=20)[1].strip().endswith(b"KeyboardInterrupt")
+    assert run_python("-c", script, painted_cache).stderr.strip().endswith("KeyboardInterrupt")
 
 
 @pytest.mark.parametrize(

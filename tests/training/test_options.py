@@ -95,6 +95,7 @@ def test_a_transform_gets_and_changes_each_sample(painted_cache):
 
 def test_the_albumentations_example_is_repeatable_on_threads(painted_cache, monkeypatch):
     monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")
+    pytest.importorskip("albumentations")
     transform = runpy.run_path(str(ROOT / "examples/albumentations_hook.py"))["transform"]
     one, many = (list(create_dataloader(painted_cache, batch_size=2, transform=transform, workers=n)) for n in (0, 4))
     assert same_batches(one, many) and not same_batches(one, create_dataloader(painted_cache, batch_size=2))

@@ -14,6 +14,7 @@ import yoloprep
 from tests.conftest import ROOT
 from tests.making import contents_of, plain_files, run_python, write
 from tests.storage.test_buckets import SMALL, built_locally, download, upload
+from tests.systems import IS_WINDOWS
 from tests.tools.dask_cluster import dask_cluster
 from yoloprep.cli.main import main
 from yoloprep.storage import files
@@ -101,6 +102,8 @@ def test_mistakes_are_refused_before_anything_is_submitted(gcs, tmp_path, monkey
 
 def clean_venv(folder, wheel):
     """An environment with the wheel, and links to just the installed packages that its metadata asks for."""
+    if IS_WINDOWS:
+        pytest.skip("it lays out a POSIX environment, as Dataflow's workers have")
     venv.create(folder)
     packages = next(folder.glob("lib/python*/site-packages"))
     run_python("-m", "pip", "install", "--no-deps", "--no-index", "--target", packages, wheel).check_returncode()

@@ -184,8 +184,12 @@ def test_real_files_of_every_format(real_data, capfd):
         assert set(codes(image)) <= {"image-bit-depth"} and capfd.readouterr().err == "", path
         # OpenCV ignores the orientation of these, and shifts the channels of AVIF with alpha.
         known = path.match("rot*.avif") or path.match("*orientation_*.webp") or path.name == "transparency.avif"
-        if not (known or image.findings or path.suffix in (".heif", ".dng") or not cv2.haveImageReader(str(path))):
-            expected = cv2.resize(cv2.imread(str(path))[..., ::-1], image.pixels.shape[1::-1])
+        if known or image.findings or path.suffix in (".heif", ".dng"):
+            continue
+        theirs = cv2.imread(str(path))  # older releases, and those for Windows, read fewer kinds
+        capfd.readouterr()
+        if theirs is not None:
+            expected = cv2.resize(theirs[..., ::-1], image.pixels.shape[1::-1])
             is_rounded_otherwise = "16" in path.name and path.suffix.startswith(".tif")  # OpenCV divides those by 257
             assert np.abs(image.pixels.astype(int) - expected).max() <= 2 * is_rounded_otherwise, path
             compared += 1

@@ -3,7 +3,7 @@
 import contextlib
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 from yoloprep.cache.lease import lease
 from yoloprep.cache.manifest import MANIFEST, Manifest, read_manifest
@@ -63,6 +63,7 @@ class HeldVersion:
         """Of the current version, unless `manifest` is given."""
         self.cache = cache
         self.manifest = manifest or read_manifest(cache)
+        self._files: list[BinaryIO] = []
         if pathnames.is_remote(cache):  # a bucket has no locks
             return
         while not self._hold() and manifest is None:
@@ -75,9 +76,15 @@ class HeldVersion:
         try:
             version = LockableFile(f"{self.cache}/{self.manifest.version_file()}", "rb")
             weakref.finalize(self, version.file.close)  # unlocking in a forked child would end its parent's hold too
+            self._files.append(version.file)
             return version.wait_for_lock(shared=True)
         except OSError:  # also on a file system without locks, where nothing can build or clean either
             return False
+
+    def close(self) -> None:
+        """Let go at once, as before its folder is deleted."""
+        for file in self._files:
+            file.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return HeldVersion, (self.cache, self.manifest)

@@ -71,7 +71,8 @@ def split(
             cache, verdict = stack.enter_context(checked_into_scratch(paths, Settings(**settings), workers, monitor))
             if not verdict["ok"]:
                 raise DataError(verdict["failure"])
-        return _write_split(OpenCache(cache), has_pixels, folder, [val, test], group_by, seed)
+        opened = stack.enter_context(contextlib.closing(OpenCache(cache)))
+        return _write_split(opened, has_pixels, folder, [val, test], group_by, seed)
 
 
 def _the_cache(paths: list[str], settings: dict[str, Any]) -> str:

@@ -12,6 +12,7 @@ from yoloprep.augment.targets.hulls import NO_BOX, Box, area, as_box, grown, pro
 from yoloprep.model.instances import Instances
 
 MOST_CORNERS = 32  # of a quadrilateral that two boxes have cut, even if it crosses itself
+NOISE = 1e-9  # systems round their sines differently, and that must decide nothing
 
 
 @compiled
@@ -47,9 +48,10 @@ def place_rotated_box(
     out[1] = along * math.sin(angle) + across * math.cos(angle)
     out[2] = max(width, height)
     out[3] = min(width, height)
-    turned = angle if width >= height else angle + math.pi / 2
+    turned = angle if width >= height * (1 - NOISE) else angle + math.pi / 2
     # Rounding to float32 must not carry it out of its range.
-    out[4] = min(max((turned + math.pi / 4 + 1e-6) % math.pi - 1e-6, 1e-7), math.pi - 1e-6) - math.pi / 4
+    in_range = min(max((turned + math.pi / 4 + 1e-6) % math.pi - 1e-6, 1e-7), math.pi - 1e-6) - math.pi / 4
+    out[4] = in_range if abs(in_range) > NOISE else 0.0
 
 
 @compiled
@@ -77,7 +79,7 @@ def _direction(corners: np.ndarray) -> float:
         for j in range(i):
             angle = math.atan2(corners[i, 1] - corners[j, 1], corners[i, 0] - corners[j, 0])
             size = area(_extents(corners, angle))
-            if 0 < size < least:
+            if 0 < size < least * (1 - NOISE):
                 best_angle = angle
                 least = size
     return best_angle

@@ -17,6 +17,7 @@ from yoloprep.insight.reading import OpenCache, Row
 from yoloprep.model.image_names import tile_stem
 from yoloprep.storage import files
 from yoloprep.storage.machine import usable_cores
+from yoloprep.support.opencv import require_opencv
 
 REPAIRS = ["image-truncated", "image-damaged"]
 ROWS_AT_ONCE = 256
@@ -54,6 +55,7 @@ class Totals(NamedTuple):
 
 
 def write_dataset(opened: OpenCache, index: pa.Table, layout: Layout) -> Totals:
+    require_opencv()
     findings = opened.findings()
     repaired = set(findings.filter(pc.is_in(findings["code"], pa.array(REPAIRS)))["image"].to_pylist())
 

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import shlex
+import shutil
 import sys
 from typing import Any
 
@@ -105,6 +106,10 @@ def sync_folder(folder: str) -> None:
     except OSError as error:
         if error.errno not in _UNSUPPORTED:
             raise
+
+
+def free_bytes(folder: str) -> int:
+    return shutil.disk_usage(folder).free
 
 
 def locker() -> Any:
