@@ -190,6 +190,10 @@ def rebuild(cache: PathLike, **changes: Any) -> dict[str, Any]:
         raise CacheError(
             f"{cache} does not record how it was built. Run yoloprep build with its source and options once."
         )
+    if any(map(pathnames.is_of_another_system, recipe.sources)):
+        raise UsageError(
+            f"{cache} was built on Windows, from {recipe.sources[0]}. Run yoloprep build with its path here."
+        )
     if recipe.custom_graph and not changes.get("graph"):
         raise UsageError(f"{cache} was built with a pipeline of its own. Run that again, or pass it as graph=.")
     try:

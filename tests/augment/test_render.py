@@ -12,7 +12,7 @@ from yoloprep import Augment
 NO_COLOUR = {"hsv_h": 0, "hsv_s": 0, "hsv_v": 0}
 RNG = np.random.default_rng(0)
 GRAINY = [RNG.integers(0, 256, (*size, 3), np.uint8) for size in [(120, 160), (160, 90), (160, 160), (33, 160)]]
-MOST_ERROR = 2 if cv2.__version__ >= "5" else 10  # before version 5, OpenCV warps in steps of 1/32 px
+MOST_ERROR, MEAN_ERROR = (2, 0.5) if cv2.__version__ >= "5" else (10, 1)  # OpenCV 4 warps in steps of 1/32 px
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_geometry_is_within_2_levels_of_opencv_even_on_white_noise(settings):
         samples, layers = planned(GRAINY, Augment(**NO_COLOUR, **settings), position, 150, 171)
         expected, doubtful = by_opencv(GRAINY, samples[0], layers[0], 150, 171)
         error = np.abs(by_kernel(GRAINY, samples, layers, 150, 171).astype(int) - expected)
-        assert error[~doubtful].max() <= MOST_ERROR and error.mean() < 0.5
+        assert error[~doubtful].max() <= MOST_ERROR and error.mean() < MEAN_ERROR
 
 
 def test_yolov4_colours_each_image_by_itself():

@@ -52,7 +52,7 @@ def coco_yaml(real_data, root):
         files |= {f"images/{split}/{name}": images[name].read_bytes() for name in own}
         files |= {f"labels/{split}/{name[:-4]}.txt": labels[name[:-4]].read_bytes() for name in own}
         files[f"{split}.txt"] = "".join(f"./images/{split}/{name}\n" for name in own)
-    theirs = yaml.safe_load((ROOT / "cfg/datasets/coco.yaml").read_text())
+    theirs = yaml.safe_load((ROOT / "cfg/datasets/coco.yaml").read_bytes())
     return write(root, files | {"coco.yaml": yaml.safe_dump(theirs | {"path": str(root)})}) / "coco.yaml"
 
 

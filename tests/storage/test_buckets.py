@@ -6,23 +6,25 @@ import pytest
 
 import yoloprep
 from tests.making import ROW, contents_of, free_port, manifest_of, plain_files, run_cli, samples_of, write
+from tests.systems import not_under_wine
 from yoloprep.building.monitor import Monitor
 from yoloprep.cache import lease
 from yoloprep.cli.main import main
 from yoloprep.storage import connections, files, tree
 
 YAML = "train: images/train\nval: val.txt\nnames: [cat]"
-ODD = {"images/train/a [1] *%20é.jpg": 7, "labels/train/a [1] *%20é.txt": ROW * 2, "images/train/bad.jpg": b"junk"}
+ODD = {"images/train/a [1] +%20é.jpg": 7, "labels/train/a [1] *%20é.txt": ROW * 2, "images/train/bad.jpg": b"junk"}
 SMALL = (
     plain_files(12, "train")
     | plain_files(2, "val")
     | ODD
     | {"data.yaml": YAML, "val.txt": "images/val/0.jpg\nC:\\x\\val\\1.jpg"}
 )
+pytestmark = not_under_wine("pyarrow cannot upload to S3 under Wine")
 
 
 def upload(folder, url):
-    paths = [str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()]
+    paths = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
     list(
         files.overlapped(
             lambda to: files.write_atomic(to, (folder / to[len(url) + 1 :]).read_bytes()),

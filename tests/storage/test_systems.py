@@ -110,6 +110,15 @@ def test_two_kinds_of_processor_share_no_compiled_file(tmp_path):
     assert len(list(tmp_path.rglob("*.nbi"))) == 2
 
 
+@not_on_windows("it is about a cache that has left Windows")
+def test_a_cache_from_windows_is_not_rebuilt_from_a_folder_called_c(tmp_path):
+    yoloprep.build(write(tmp_path / "data", plain_files(1)), tmp_path / "cache", img_size=32)
+    manifest = tmp_path / "cache/manifest.json"
+    manifest.write_text(manifest.read_text().replace(f"{tmp_path}/data", "C:/data"))
+    with pytest.raises(yoloprep.YoloprepError, match="built on Windows, from C:/data"):
+        yoloprep.rebuild(tmp_path / "cache")
+
+
 def test_text_of_paths():
     assert pathnames.absolute(str(PureWindowsPath("gs://bin/a/b"))) == "gs://bin/a/b"
     assert pathnames.resolve("s3://bin/a", "../b/./c") == "s3://bin/b/c"
@@ -218,7 +227,12 @@ ROWS = {
     "pose": "0 0.4 0.5 0.5 0.6 0.3 0.4{n} 2 0.5{n} 0.6 1",
     "obb": "0 0.2 0.1 0.5 0.2 0.4 0.5 0.1 0.4\n1 0.6 0.{n} 0.9 0.{n} 0.9 0.9 0.6 0.9",
 }
-CHECKSUMS = {"detect": 2697109579, "segment": 1414692139, "pose": 1581057566, "obb": 758999377}  # taken on x86-64 Linux
+CHECKSUMS = {
+    "detect": 2697109579,
+    "segment": 1414692139,
+    "pose": 1581057566,
+    "obb": 3983875545,
+}  # taken on x86-64 Linux
 
 
 @pytest.mark.parametrize("task", CHECKSUMS)

@@ -142,7 +142,7 @@ def size_of(path: str) -> int | None:
 
 @_naming_its_path
 def free_bytes(folder: str) -> int:
-    return system.free_bytes(native(folder))
+    return shutil.disk_usage(native(folder)).free
 
 
 @_naming_its_path

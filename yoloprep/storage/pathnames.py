@@ -51,7 +51,7 @@ def with_home_expanded(path: str) -> str:
 
 
 def has_drive(path: str) -> bool:
-    return bool(re.match(r"[A-Za-z]:/", path))
+    return bool(re.match(r"[A-Za-z]:(/|$)", path))
 
 
 def is_of_another_system(path: str) -> bool:

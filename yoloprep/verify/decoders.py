@@ -132,6 +132,8 @@ def _decode(data: bytes, admit: Callable[..., None], settings: Settings) -> Deco
         image.verify()
         open_image(data).load()
         return _decode_with_opencv(data, keeps_alpha)
+    if image.format == "JPEG2000":
+        image.load()  # a damaged one can crash OpenCV 4
     if image.format in ("BMP", "JPEG2000", "PPM"):
         return _decode_with_opencv(data, keeps_alpha)
     pixels = np.asarray(image) if keeps_alpha else rgb_of(image, data)

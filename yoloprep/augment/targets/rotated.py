@@ -44,14 +44,20 @@ def place_rotated_box(
     across = (extents[1] + extents[3]) / 2
     width = extents[2] - extents[0]
     height = extents[3] - extents[1]
-    out[0] = along * math.cos(angle) - across * math.sin(angle)
-    out[1] = along * math.sin(angle) + across * math.cos(angle)
+    out[0] = _without_noise(along * math.cos(angle) - across * math.sin(angle))
+    out[1] = _without_noise(along * math.sin(angle) + across * math.cos(angle))
     out[2] = max(width, height)
     out[3] = min(width, height)
     turned = angle if width >= height * (1 - NOISE) else angle + math.pi / 2
     # Rounding to float32 must not carry it out of its range.
     in_range = min(max((turned + math.pi / 4 + 1e-6) % math.pi - 1e-6, 1e-7), math.pi - 1e-6) - math.pi / 4
-    out[4] = in_range if abs(in_range) > NOISE else 0.0
+    out[4] = _without_noise(in_range)
+
+
+@compiled
+def _without_noise(value: float) -> float:
+    """Rounding to float32 removes it everywhere but near zero."""
+    return value if abs(value) > NOISE else 0.0
 
 
 @compiled

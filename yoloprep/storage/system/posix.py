@@ -4,7 +4,6 @@ import errno
 import fcntl
 import os
 import shlex
-import shutil
 import sys
 from typing import Any
 
@@ -106,10 +105,6 @@ def sync_folder(folder: str) -> None:
     except OSError as error:
         if error.errno not in _UNSUPPORTED:
             raise
-
-
-def free_bytes(folder: str) -> int:
-    return shutil.disk_usage(folder).free
 
 
 def locker() -> Any:

@@ -7,7 +7,6 @@ import filecmp
 import msvcrt
 import os
 import re
-import shutil
 import stat
 import sys
 import time
@@ -29,7 +28,6 @@ DELETES_OPEN_FILES = False
 PATIENCE_SECONDS = 5.0  # with a file that another program holds. Virus scanners hold each new file for a moment.
 _VERBATIM = "\\\\?\\"  # lifts the limit of 260 characters, and makes aux.jpg a file rather than a device
 _SHARED_WITH_ALL = win32file.FILE_SHARE_READ | win32file.FILE_SHARE_WRITE | win32file.FILE_SHARE_DELETE
-_LONGEST_PLAIN_FOLDER = 247
 _ATTRIBUTES_ONLY = 0x80
 _WITH_CHANGE_TIMES = ("NTFS", "ReFS")
 _IN_USE = (winerror.ERROR_SHARING_VIOLATION, winerror.ERROR_LOCK_VIOLATION, winerror.ERROR_USER_MAPPED_FILE)
@@ -48,7 +46,10 @@ def resolve(base: str, path: str) -> str:
 
 
 def real_path(path: str) -> str:
-    return absolute(os.path.realpath(native(path)))
+    try:
+        return absolute(os.path.realpath(native(path)))
+    except OSError:  # some drivers cannot say
+        return path
 
 
 def native(path: str) -> str:
@@ -183,12 +184,6 @@ def sync_folder(folder: str) -> None:
     except OSError as error:
         if error.winerror not in (*_NOT_SYNCED, *_IN_USE, winerror.ERROR_INVALID_PARAMETER):
             raise
-
-
-def free_bytes(folder: str) -> int:
-    while len(folder) > _LONGEST_PLAIN_FOLDER:  # under Wine, this one call takes no longer path
-        folder = os.path.dirname(folder)
-    return shutil.disk_usage(folder).free
 
 
 @cache
