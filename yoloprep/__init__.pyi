@@ -5,6 +5,7 @@ from .cache.summary import info as info
 from .errors import YoloprepError as YoloprepError
 from .geometry.letterbox import letterbox as letterbox
 from .insight.anchors import anchors as anchors
+from .insight.auditing import audit as audit
 from .insight.evaluation import coco_labels as coco_labels
 from .insight.evaluation import coco_results as coco_results
 from .insight.exporting import export as export

@@ -189,6 +189,15 @@ CAUSES = {
     "box-outside": Cause("warning", "a box lay wholly outside the image and was dropped", "Correct or delete it."),
     "box-empty": Cause("warning", "a box had no area and was dropped", "Correct or delete it."),
     "box-duplicate": Cause("warning", "a repeated box was dropped", "Delete the repeat."),
+    "box-near-repeat": Cause(
+        "warning", "two boxes of one class are nearly the same; both were kept", "If they show one object, delete one."
+    ),
+    "box-two-classes": Cause(
+        "warning", "one box has two classes; both were kept", "If only one of the classes is right, delete the other."
+    ),
+    "box-whole-image": Cause(
+        "note", "a box covers its whole image", "Unless the object really fills the image, correct or delete it."
+    ),
     "box-polygon-mismatch": Cause(
         "warning",
         "a box does not fit its own polygon; both were kept",
@@ -237,6 +246,11 @@ CAUSES = {
     "duplicate-near": Cause(
         "note", "the same picture is in the split in another file", "yoloprep export --drop-duplicates leaves it out."
     ),
+    "twins-disagree": Cause(
+        "warning",
+        "two copies of one picture have different objects in their labels",
+        "Correct the labels that are wrong. yoloprep audit draws them side by side.",
+    ),
     "split-missing": Cause("warning", "a split was not found, or has no images", "Correct its path, or remove it."),
     "path-missing": Cause(
         "warning",
@@ -250,7 +264,7 @@ CAUSES = {
 }
 
 
-TWIN_CODES = ("split-leak", "duplicate-exact", "duplicate-near")  # their `before` is the twin's path
+TWIN_CODES = ("split-leak", "duplicate-exact", "duplicate-near", "twins-disagree")  # their `before` is the twin's path
 
 
 def rejects(code: str) -> bool:
@@ -260,6 +274,6 @@ def rejects(code: str) -> bool:
 def describe(finding: Finding) -> str:
     place = f"{finding.file}:{finding.line}" if finding.line else str(finding.file)
     if finding.code in TWIN_CODES:
-        return f"{place}, as {finding.before}"
+        return f"{place}, as {finding.before}" + (f": {finding.after}" if finding.after else "")
     change = " -> ".join(value for value in (finding.before, finding.after) if value)
     return f"{place}: {change}" if change else place

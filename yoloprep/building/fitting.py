@@ -14,6 +14,7 @@ from yoloprep.geometry.orientation import UPRIGHT, swaps_axes, upright_boxes, up
 from yoloprep.model.facts import DatasetFacts
 from yoloprep.model.instances import MASK, joined_parts
 from yoloprep.support.ragged import lengths_of, lists_of, owners_from, ranks_within
+from yoloprep.verify.doubles import cover_their_images, doubles
 from yoloprep.verify.instances import repair_boxes
 
 UNDECODED_SIDE = 2**20  # a dry run takes an image that it has not seen to be large enough for any box
@@ -98,7 +99,24 @@ def _fit(
         chosen = np.flatnonzero(kept)
         for code, has_fault in shape_faults(columns, frames.sizes_wh[stated.rows[kept]], facts):
             report_to.report(code, chosen[has_fault], box_texts(repaired.boxes_xyxy[chosen[has_fault]]))
+        _report_doubts(report_to, chosen, columns, repaired.boxes_xyxy[chosen])
     return Fitted(np.bincount(stated.rows[kept], minlength=len(rejected)), columns)
+
+
+def _report_doubts(
+    labels: JudgedLabels, kept: np.ndarray, columns: dict[str, pa.Array], boxes_xyxy: np.ndarray
+) -> None:
+    """`columns` and `boxes_xyxy` are of the `kept` instances."""
+    stated = labels.instances
+    pairs = doubles(columns, stated.rows[kept], only_certain=True)
+    is_repeat = stated.classes[kept[pairs.first]] == stated.classes[kept[pairs.second]]
+    repeats = pairs.second[is_repeat]
+    labels.report("box-near-repeat", kept[repeats], box_texts(boxes_xyxy[repeats]))
+    first, second, _ = pairs.where(~is_repeat)
+    classes = pc.binary_join_element_wise(stated.class_texts(kept[first]), stated.class_texts(kept[second]), " and ")
+    labels.report("box-two-classes", kept[second], box_texts(boxes_xyxy[second]), classes)
+    whole = cover_their_images(boxes_xyxy, lengths_of(columns["polygons"]) > 0)
+    labels.report("box-whole-image", kept[whole], box_texts(boxes_xyxy[whole]))
 
 
 @np.errstate(all="ignore")

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from yoloprep.building import thumbnails
 from yoloprep.building.indexing import IndexedPart
@@ -14,6 +15,8 @@ from yoloprep.findings import Finding
 from yoloprep.model.pixel_format import PixelFormat
 from yoloprep.storage import files
 from yoloprep.support.components import first_equal
+from yoloprep.support.ragged import lengths_of, starts_from
+from yoloprep.support.text import counted
 from yoloprep.verify.duplicates import NO_TWIN, Hashes, ThumbnailReader, Twins
 
 
@@ -27,12 +30,13 @@ def find_duplicates(dataset: IndexedDataset, job: Job) -> IndexedDataset:
     def index() -> pa.Table:
         """Most datasets never need it."""
         contents = (files.read(f"{job.output}/{part.index_file}") for part in parts)
-        return pa.concat_tables(decode_table(data, ["path", *thumbnails.COLUMNS]) for data in contents)
+        return pa.concat_tables(decode_table(data, ["path", "classes", *thumbnails.COLUMNS]) for data in contents)
 
     memo_paths = [f"{job.output}/{part.memo.file}" for part in parts]
     stored = thumbnails.StoredThumbnails(job.cache, memo_paths, dataset.part_files, PixelFormat.of(parts[0].facts))
     splits = np.repeat([part.split for part in parts], [len(part.groups) for part in parts])
-    same_file, repeats, leaked_from = _twins_of(parts, splits, lambda images: stored.of(images, index().take(images)))
+    same_file, repeats, in_train = _twins_of(parts, splits, lambda images: stored.of(images, index().take(images)))
+    leaked_from = np.where(in_train == NO_TWIN, _group_in_train(parts, splits), in_train)
     # Tiles have their file's hashes, so the first speaks for all. A video's frames are meant to be alike.
     repeats[np.concatenate([part.are_frames for part in parts]) & _share_a_group(parts, repeats)] = NO_TWIN
     are_later_tiles = np.concatenate([part.are_later_tiles for part in parts])
@@ -46,6 +50,8 @@ def find_duplicates(dataset: IndexedDataset, job: Job) -> IndexedDataset:
         *_findings(np.full(len(splits), "split-leak"), leaked_from, paths, splits),
         *_findings(repeat_codes, repeats, paths, splits),
     ]
+    if not job.settings.tile:  # a tile has only some of its file's objects
+        findings += _disagreements(np.where(repeats == NO_TWIN, in_train, repeats), index(), splits)
     return dataset.with_findings(findings, [finding.file for finding in findings], job)
 
 
@@ -61,19 +67,39 @@ def _share_a_group(parts: list[IndexedPart], twins: np.ndarray) -> np.ndarray:
 
 
 def _twins_of(parts: list[IndexedPart], splits: np.ndarray, read: ThumbnailReader) -> tuple[np.ndarray, ...]:
-    """By image: the first with its bytes, an earlier twin in its split, and what it leaks from in train."""
+    """By image: the first with its bytes, an earlier twin in its split, and a twin in train."""
     twins = Twins(Hashes.joined([part.hashes for part in parts]), read)
     repeats = np.full(len(splits), NO_TWIN)
     for split in dict.fromkeys(part.split for part in parts):
         inside = splits == split
         repeats[inside] = twins.earlier(inside)[inside]
     in_train = splits == "train"  # the first split, so its images come before all others
-    leaked_from = twins.across(~in_train, in_train)
+    return twins.same_file, repeats, twins.across(~in_train, in_train)
+
+
+def _group_in_train(parts: list[IndexedPart], splits: np.ndarray) -> np.ndarray:
+    """For each image outside train, one of its group inside it."""
+    in_train = splits == "train"
     groups = np.concatenate([part.groups for part in parts])
     first_of_group = first_equal(groups)
-    has_group_in_train = (groups != 0) & ~in_train & in_train[first_of_group]
-    leaked_from = np.where(has_group_in_train & (leaked_from == NO_TWIN), first_of_group, leaked_from)
-    return twins.same_file, repeats, leaked_from
+    return np.where((groups != 0) & ~in_train & in_train[first_of_group], first_of_group, NO_TWIN)
+
+
+def _disagreements(twins: np.ndarray, index: pa.Table, splits: np.ndarray) -> list[Finding]:
+    """Of the images that do not have as many objects of each class as their twins."""
+    classes = index["classes"].combine_chunks()
+    counts = lengths_of(classes)
+    codes = np.random.default_rng(0).integers(2**63, size=(pc.max(classes.flatten()).as_py() or 0) + 1, dtype=np.uint64)
+    running_sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(codes[np.asarray(classes.flatten())])])
+    digests = np.diff(running_sums[starts_from(counts)])
+    twins = np.where((twins != NO_TWIN) & (digests != digests[twins]), twins, NO_TWIN)
+    images = np.flatnonzero(twins != NO_TWIN)
+    texts = [
+        f"{counted(own, 'box', 'boxes')} against {other:,}" if own != other else "their classes differ"
+        for own, other in zip(counts[images].tolist(), counts[twins[images]].tolist(), strict=True)
+    ]
+    findings = _findings(np.full(len(splits), "twins-disagree"), twins, index["path"], splits)
+    return [finding._replace(after=text) for finding, text in zip(findings, texts, strict=True)]
 
 
 def _findings(codes: np.ndarray, twins: np.ndarray, paths: pa.ChunkedArray, splits: np.ndarray) -> list[Finding]:

@@ -33,10 +33,14 @@ def columns_of(schema: pa.Schema, names: list[str]) -> pa.Schema:
     return pa.schema(map(schema.field, names))
 
 
-def read_index(cache: str, manifest: Manifest, split: str, columns: list[str] = INDEX.names) -> pa.Table:
+def require_split(cache: str, manifest: Manifest, split: str) -> str:
     if split not in manifest.splits:
         raise UsageError(f"{cache} has no split {split!r}. It has: {', '.join(manifest.splits)}.")
-    stated = manifest.splits[split]
+    return split
+
+
+def read_index(cache: str, manifest: Manifest, split: str, columns: list[str] = INDEX.names) -> pa.Table:
+    stated = manifest.splits[require_split(cache, manifest, split)]
     with ThreadPoolExecutor(READING_THREADS) as threads:
         parts = threads.map(lambda name: read_index_part(cache, manifest, split, name, columns), stated.index)
         index = pa.concat_tables(parts)

@@ -39,24 +39,24 @@ def drawn(sample: Labelled, names: list[str], zoom: float) -> Image.Image:
     line_width = 2 if len(classes) <= MOST_TAGS and sample.masks is None else 1
     for row, number in enumerate(classes):
         if sample.rotated_boxes is None:
-            pen.rectangle(boxes_xyxy[row], outline=_colour(number), width=line_width)
+            pen.rectangle(boxes_xyxy[row], outline=class_colour(number), width=line_width)
         else:
             x, y, across, down, radians = sample.rotated_boxes[row].tolist()
             corners = zoom * cv2.boxPoints(((x, y), (across, down), np.degrees(radians)))
-            pen.polygon(corners.ravel().tolist(), outline=_colour(number), width=line_width)
+            pen.polygon(corners.ravel().tolist(), outline=class_colour(number), width=line_width)
     for row, number in enumerate(classes):
         if len(classes) <= MOST_TAGS or classes.index(number) == row:
             _draw_tag(pen, boxes_xyxy[row], number, names[number])
     for points in [] if sample.keypoints is None else sample.keypoints.tolist():
         for number, (x, y, visibility) in enumerate(points):
             if visibility:  # a colour for each, so that a wrong flip_idx shows
-                pen.circle((x * width, y * height), DOT_RADIUS, _colour(number), outline="black")
+                pen.circle((x * width, y * height), DOT_RADIUS, class_colour(number), outline="black")
     return tile
 
 
 def _with_masks(tile: Image.Image, rows: np.ndarray, classes: list[int]) -> Image.Image:
     rows = np.asarray(Image.fromarray(rows.astype(np.int32)).resize(tile.size, Image.Resampling.NEAREST))
-    colours = np.array([(0, 0, 0), *map(_colour, classes)], np.uint8)[rows]
+    colours = np.array([(0, 0, 0), *map(class_colour, classes)], np.uint8)[rows]
     is_edge = (rows != np.roll(rows, 1, axis=0)) | (rows != np.roll(rows, 1, axis=1))
     opacity = np.where(is_edge, 255, round(255 * MASK_OPACITY)) * (rows > 0)
     return Image.composite(Image.fromarray(colours), tile, Image.fromarray(opacity.astype(np.uint8)))
@@ -67,10 +67,10 @@ def _draw_tag(pen: ImageDraw.ImageDraw, box_xyxy: list[float], number: int, name
     text = excerpt(name, 24) if name.isascii() and name.isprintable() else str(number)  # the font has little else
     left = box_xyxy[0]
     top = max(box_xyxy[1] - TAG_HEIGHT, 0)
-    pen.rectangle((left, top, left + pen.textlength(text, font) + 4, top + TAG_HEIGHT), _colour(number))
+    pen.rectangle((left, top, left + pen.textlength(text, font) + 4, top + TAG_HEIGHT), class_colour(number))
     pen.text((left + 2, top), text, "black", font)
 
 
-def _colour(number: int) -> tuple[int, ...]:
+def class_colour(number: int) -> tuple[int, ...]:
     hue = (0.14 + number * GOLDEN_ANGLE) % 1
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.75, 1))

@@ -3,23 +3,23 @@
 import os
 from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
 
 from yoloprep.cache.catalog import COLUMNS, Catalog
 from yoloprep.cache.manifest import Manifest, StoredSettings
-from yoloprep.errors import UsageError, explained
+from yoloprep.errors import explained
 from yoloprep.geometry.boxes import centres_of
 from yoloprep.geometry.sizes import TINY_BOX_PX, aspect_ratios, padding_of, rect_shapes, resized_hw
-from yoloprep.insight import charts
-from yoloprep.insight.concerns import concerns, sentence
-from yoloprep.insight.exhibits import sections
-from yoloprep.insight.output.places import MAKER, require_outside_source, require_own_file
+from yoloprep.insight.objects import Objects
+from yoloprep.insight.pages import charts, gallery, pictures, sizes
+from yoloprep.insight.pages.concerns import concerns
+from yoloprep.insight.pages.exhibits import sections
+from yoloprep.insight.pages.writing import page_path, write_page
 from yoloprep.insight.reading import OpenCache
-from yoloprep.storage import files, pathnames
+from yoloprep.storage import pathnames
 from yoloprep.support.keywords import public
 from yoloprep.support.ragged import owners_from
-from yoloprep.support.text import byte_size, excerpt, printable
+from yoloprep.support.text import byte_size
 
 SIZE_EDGES = (3, 8, 16, 32, 64, 128, 256, 512)
 SIZE_LABELS = (f"<{SIZE_EDGES[0]}", *map(str, SIZE_EDGES))
@@ -31,7 +31,6 @@ class ClassRow(NamedTuple):
     number: int
     name: str
     counts: list[int]  # by split
-    tiny: int
     share: float  # of the commonest class's boxes
 
 
@@ -52,44 +51,23 @@ def report(cache: str | os.PathLike[str], output: str | os.PathLike[str] = "repo
     Example:
         >>> yoloprep.report("cache", "report.html")
     """
-    if not os.fspath(output).lower().endswith((".html", ".htm")):
-        raise UsageError(f"A report is a web page, so its name must end in .html, unlike {output}.")
     with explained():
         opened = OpenCache(cache)
-        path = require_own_file(output)
-        require_outside_source(path, opened)
-        files.write_atomic(path, _template().render(_contents(opened), maker=MAKER).encode())
+        path = page_path(output, opened)
+        write_page(path, "report.html", _contents(opened))
     return path
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("yoloprep", "insight"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,  # not Markup, which is a str too
-    )
-    environment.filters |= {
-        "n": "{:,}".format,
-        "percent": "{:.0%}".format,
-        "base": pathnames.basename,
-        "excerpt": excerpt,
-        "sentence": sentence,
-    }
-    return environment.get_template("report.html")
 
 
 def _contents(opened: OpenCache) -> dict[str, Any]:
     manifest = opened.manifest
     img_size = manifest.settings.img_size
-    index = opened.index(columns=COLUMNS)
+    index = opened.index(columns=list(dict.fromkeys([*COLUMNS, *pictures.COLUMNS])))
+    objects = Objects(index)
     catalog = Catalog(index)
     classes = catalog.instances.classes
     short_sides = catalog.box_sizes_wh(img_size).min(axis=1)
     counts = _counts_by_split(manifest, classes)
-    tiny = np.bincount(classes[short_sides < TINY_BOX_PX], minlength=len(manifest.names))
+    tiny = int(np.count_nonzero(short_sides < TINY_BOX_PX))
     found = sections(opened, index)
     x, y, width, height = centres_of(catalog.instances.boxes_xyxy).T
     first_split = next(iter(manifest.splits.values()))
@@ -99,10 +77,16 @@ def _contents(opened: OpenCache) -> dict[str, Any]:
         "shapes": SHAPES.get(manifest.task or "", ""),
         "size": byte_size(manifest.total_bytes),
         "splits": manifest.splits,
-        "concerns": concerns(found, manifest.names, counts, int(tiny.sum()), img_size),
-        "classes": _class_rows(manifest.names, counts, tiny),
+        "concerns": concerns(found, manifest.names, counts, tiny, img_size),
+        "classes": _class_rows(manifest.names, counts),
+        "names": manifest.names,
         "sections": found,
-        "tiny": int(tiny.sum()),
+        "gallery": gallery.gallery(opened, objects),
+        "leading_classes": gallery.LEADING_CLASSES,
+        "sizes": sizes.sizes_of(objects, img_size, manifest.settings.resize == "stretch"),
+        "img_sizes": sizes.IMG_SIZES,
+        "cell_px": sizes.GRID_CELL_PX,
+        "tiny": tiny,
         "tiny_px": TINY_BOX_PX,
         "centres": charts.heat_map(x, y),
         "extents": charts.heat_map(width, 1 - height),
@@ -121,13 +105,13 @@ def _counts_by_split(manifest: Manifest, classes: np.ndarray) -> dict[str, np.nd
     }
 
 
-def _class_rows(names: list[str], counts: dict[str, np.ndarray], tiny: np.ndarray) -> list[ClassRow]:
+def _class_rows(names: list[str], counts: dict[str, np.ndarray]) -> list[ClassRow]:
     """The commonest first."""
     by_class = np.column_stack(list(counts.values()))
     totals = by_class.sum(axis=1)
     shares = totals / totals.max(initial=1)
     order = np.argsort(-totals, kind="stable").tolist()
-    return [ClassRow(at, names[at], by_class[at].tolist(), int(tiny[at]), shares[at]) for at in order]
+    return [ClassRow(at, names[at], by_class[at].tolist(), shares[at]) for at in order]
 
 
 def _padding(catalog: Catalog, count: int, settings: StoredSettings) -> dict[str, float]:

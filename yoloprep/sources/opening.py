@@ -154,7 +154,7 @@ def _check_flip_idx(search: Search, dataset: Dataset) -> None:
 
 def _settle_names(search: Search, dataset: Dataset, sources: list[Source]) -> None:
     settings = search.settings
-    names, classes = joined_classes(sources, _given_names(search) if settings.names else None, settings)
+    names, classes = joined_classes(sources, given_names(search) if settings.names else None, settings)
     dataset.state(names=names, sources=classes)
     if settings.names:
         dataset.names_from = settings.names if isinstance(settings.names, str) else "--names"
@@ -221,7 +221,7 @@ def _without_repeats(search: Search, split: str, references: list[Reference]) ->
     return [kept[key] for key in sorted(kept)]
 
 
-def _given_names(search: Search) -> list[str] | None:
+def given_names(search: Search) -> list[str] | None:
     given = search.settings.names
     if not isinstance(given, str):
         return list(cast(Sequence[str], given))

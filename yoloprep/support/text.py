@@ -41,6 +41,10 @@ def excerpt(text: str, limit: int = 80) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def natural_key(text: str) -> str:
     """For sorting with 2 before 10."""
     return re.sub(r"\d+", lambda number: number[0].zfill(20), text)

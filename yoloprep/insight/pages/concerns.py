@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from yoloprep.geometry.sizes import TINY_BOX_PX
-from yoloprep.insight.exhibits import Section
-from yoloprep.support.text import counted, excerpt
+from yoloprep.insight.pages.exhibits import Section
+from yoloprep.support.text import counted, excerpt, sentence
 
 FEW_BOXES = 10
 
@@ -51,7 +51,3 @@ def _about_classes(names: list[str], applies: np.ndarray, fault: str, remedy: st
         return []
     which = excerpt(", ".join(names[number] for number in numbers[:40]), 140)
     return [Concern("warning", "classes", f"{counted(len(numbers), 'class', 'classes')} {fault}: {which}", remedy)]
-
-
-def sentence(text: str) -> str:
-    return text[:1].upper() + text[1:]

@@ -1,4 +1,4 @@
-"""The report's pictures, as data that its template lays out."""
+"""The report's charts, as data that its template lays out."""
 
 import base64
 import io
@@ -8,9 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from yoloprep.model.pixel_format import as_rgb
-
-THUMBNAIL_PX = 220
 HEAT_CELLS = 40
 HEAT_COLOURS = np.array([(244, 246, 250), (166, 200, 240), (52, 120, 210), (16, 42, 100)])
 
@@ -33,16 +30,10 @@ def heat_map(x: np.ndarray, y: np.ndarray) -> str:
     counts = np.bincount(rows * HEAT_CELLS + columns, minlength=HEAT_CELLS**2).reshape(HEAT_CELLS, HEAT_CELLS)
     levels = np.sqrt(counts / max(counts.max(), 1)) * (len(HEAT_COLOURS) - 1)
     pixels = np.stack([np.interp(levels, range(len(HEAT_COLOURS)), channel) for channel in HEAT_COLOURS.T], axis=-1)
-    return _data_url(Image.fromarray(pixels.astype(np.uint8)), "png")
+    return data_url(Image.fromarray(pixels.astype(np.uint8)), "png")
 
 
-def thumbnail(pixels: np.ndarray) -> str:
-    image = Image.fromarray(as_rgb(pixels))
-    image.thumbnail((THUMBNAIL_PX, THUMBNAIL_PX))
-    return _data_url(image, "jpeg")
-
-
-def _data_url(image: Image.Image, format: str) -> str:
+def data_url(image: Image.Image, format: str) -> str:
     encoded = io.BytesIO()
     image.save(encoded, format)
     return f"data:image/{format};base64,{base64.b64encode(encoded.getvalue()).decode()}"

@@ -1,0 +1,106 @@
+"""A cache's objects as flat arrays, and how unusual each is for its class."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from yoloprep.support.ragged import lengths_of, owners_from, starts_from
+
+FEWEST_TO_JUDGE = 10  # objects of a class
+LEAST_SPREAD = 0.15  # of logarithms: even where all are alike, a difference of 15% is not unusual
+_DEVIATIONS_PER_MAD = 1.4826
+_AT_THE_BORDER = 0.005
+
+
+class Boxes(NamedTuple):
+    """Labels or predictions."""
+
+    images: np.ndarray  # rows of the index
+    classes: np.ndarray
+    boxes_xyxy: np.ndarray  # normalised
+
+    def where(self, chosen: np.ndarray) -> "Boxes":
+        return Boxes(self.images[chosen], self.classes[chosen], self.boxes_xyxy[chosen])
+
+
+class Oddness(NamedTuple):
+    """By object."""
+
+    deviations: np.ndarray  # from its class's median, in robust standard deviations
+    ratios: np.ndarray  # to that median
+
+
+class Objects:
+    def __init__(self, index: pa.Table) -> None:
+        self.index = index
+        self.counts = lengths_of(index["classes"].combine_chunks())  # by image
+        self.starts = starts_from(self.counts)
+        self.images = owners_from(self.counts)
+        self.classes = np.asarray(self.column("classes"))
+        self.boxes_xyxy = np.asarray(self.column("boxes_xyxy").flatten()).reshape(-1, 4)
+        self.images_wh = np.column_stack([index["original_width"], index["original_height"]])
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def column(self, name: str) -> pa.Array:
+        """One of the index's, by object."""
+        return self.index[name].combine_chunks().flatten()
+
+    @property
+    def boxes(self) -> Boxes:
+        return Boxes(self.images, self.classes, self.boxes_xyxy)
+
+    def of_image(self, image: int) -> range:
+        return range(self.starts[image], self.starts[image + 1])
+
+    @cached_property
+    def sizes_wh(self) -> np.ndarray:
+        """As shares of their images' longer sides, so in the proportions that a model sees."""
+        proportions = (self.images_wh / self.images_wh.max(axis=1, keepdims=True)).astype(np.float32)
+        return np.asarray((self.boxes_xyxy[:, 2:] - self.boxes_xyxy[:, :2]) * proportions[self.images])
+
+    @cached_property
+    def size_oddness(self) -> Oddness:
+        widths, heights = np.log(self.sizes_wh).T
+        oddness = self._oddness((widths + heights) / 2)
+        return oddness._replace(deviations=np.where(self._are_cut & (oddness.ratios < 1), 0, oddness.deviations))
+
+    @cached_property
+    def shape_oddness(self) -> Oddness:
+        """Of the ratio of width to height."""
+        widths, heights = np.log(self.sizes_wh).T
+        oddness = self._oddness(widths - heights)
+        return oddness._replace(deviations=np.where(self._are_cut, 0, oddness.deviations))
+
+    def size_text(self, label: int) -> str:
+        return _times(self.size_oddness.ratios[label], "larger", "smaller")
+
+    def shape_text(self, label: int) -> str:
+        return _times(self.shape_oddness.ratios[label], "wider", "taller")
+
+    @cached_property
+    def _are_cut(self) -> np.ndarray:
+        """An object that the border cuts is rightly small or thin."""
+        left, top, right, bottom = self.boxes_xyxy.T
+        return np.asarray((np.minimum(left, top) < _AT_THE_BORDER) | (np.maximum(right, bottom) > 1 - _AT_THE_BORDER))
+
+    def _oddness(self, logarithms: np.ndarray) -> Oddness:
+        offsets = logarithms - self._class_medians(logarithms)
+        spreads = np.maximum(_DEVIATIONS_PER_MAD * self._class_medians(np.abs(offsets)), LEAST_SPREAD)
+        has_peers = np.bincount(self.classes)[self.classes] >= FEWEST_TO_JUDGE
+        return Oddness(np.abs(offsets) / spreads * has_peers, np.exp(offsets))
+
+    def _class_medians(self, values: np.ndarray) -> np.ndarray:
+        """For each object, that of its class. The values lie within 500 of zero."""
+        counts = np.bincount(self.classes)
+        middles = (starts_from(counts)[:-1] + counts // 2)[self.classes]
+        offsets = 1000.0 * self.classes
+        return np.asarray(np.sort(offsets + values)[middles] - offsets)
+
+
+def _times(ratio: float, more: str, less: str) -> str:
+    times = max(ratio, 1 / ratio)
+    return f"{times:.{int(times < 9.95)}f}x {more if ratio > 1 else less}"

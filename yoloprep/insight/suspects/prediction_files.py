@@ -1,0 +1,140 @@
+"""Predictions as their files state them: COCO results, or a folder of YOLO text with confidences."""
+
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from yoloprep.errors import DataError
+from yoloprep.formats.number_rows import NumberRows, is_class_number
+from yoloprep.model.facts import SourceId
+from yoloprep.settings import KptShape
+from yoloprep.storage import files, pathnames
+from yoloprep.storage.encoding import decode_text
+from yoloprep.storage.tree import FileTree
+from yoloprep.support.ragged import ranks_within, starts_from
+from yoloprep.support.text import excerpt
+
+MAX_JSON_BYTES = 2**31
+MAX_TEXT_BYTES = 2**24
+FILES_AT_ONCE = 4096
+BOX_COLUMNS = 6  # with the class and the confidence
+RESULT = '{"image_id": 7, "category_id": 1, "bbox": [x, y, width, height], "score": 0.9}'
+
+
+class StatedPredictions(NamedTuple):
+    path: str
+    in_pixels: bool  # as COCO results are, and then the images and the classes may have ids
+    image_ids: list[SourceId]  # each once
+    file_stems: list[str]  # for each of those: its file's, if that is stated, or else the id as text
+    class_ids: list[SourceId]  # each once
+    # By prediction
+    images: np.ndarray  # places among the ids
+    classes: np.ndarray
+    boxes_xyxy: np.ndarray
+    confidences: np.ndarray
+
+
+class _Result(msgspec.Struct, gc=False):
+    image_id: int | str
+    category_id: int | str
+    score: Annotated[float, msgspec.Meta(ge=0, le=1)]
+    bbox: tuple[float, float, float, float] | None = None
+    poly: tuple[float, float, float, float, float, float, float, float] | None = None  # of an oriented box
+    file_name: str | None = None
+
+
+def read_predictions(path: str, kpt_shape: KptShape | None) -> StatedPredictions:
+    """A run's folder will do for the predictions.json or the labels/ in it."""
+    tree = FileTree()
+    path = tree.as_listed(path)
+    inner = [f"{path}/{name}" for name in ("predictions.json", "labels")]
+    path = next((each for each in inner if tree.is_file(each) or tree.is_folder(each)), path)
+    if tree.is_folder(path):
+        return _read_folder(tree, path, kpt_shape)
+    if not tree.is_file(path):
+        raise DataError(f"{path} does not exist. Give a COCO results file, or a folder of YOLO text with confidences.")
+    if path.lower().endswith(".txt"):
+        raise DataError(f"{path} has the predictions of one image. Give its folder.")
+    return _read_results(path)
+
+
+def _read_results(path: str) -> StatedPredictions:
+    try:
+        results = msgspec.json.decode(decode_text(files.read(path, MAX_JSON_BYTES)), type=list[_Result], strict=False)
+        boxes_xyxy = np.array([each.bbox or _hull_xywh(each) for each in results], np.float32).reshape(-1, 4)
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise DataError(f"{path} is not COCO results: {error}. It must be a list of such as {RESULT}.") from None
+    if not results:
+        raise DataError(f"{path} holds no predictions. Run the model with a lower threshold of confidence.")
+    boxes_xyxy[:, 2:] += boxes_xyxy[:, :2]
+    images, image_numbers = _numbered([(each.image_id, each.file_name) for each in results])
+    class_ids, class_numbers = _numbered([each.category_id for each in results])
+    stems = [stem_of(name.replace("\\", "/")) if name else str(id) for id, name in images]
+    confidences = np.array([each.score for each in results], np.float32)
+    image_ids = [id for id, _ in images]
+    return StatedPredictions(
+        path, True, image_ids, stems, class_ids, image_numbers, class_numbers, boxes_xyxy, confidences
+    )
+
+
+def stem_of(path: str) -> str:
+    return pathnames.splitext(pathnames.basename(path))[0]
+
+
+def _hull_xywh(result: _Result) -> tuple[float, float, float, float]:
+    if result.poly is None:
+        raise ValueError(f"a result for image {excerpt(str(result.image_id))} has no bbox")
+    x, y = result.poly[::2], result.poly[1::2]
+    return min(x), min(y), max(x) - min(x), max(y) - min(y)
+
+
+def _numbered(values: list[Any]) -> tuple[list[Any], np.ndarray]:
+    """Each value once, and the place of each among those."""
+    places = {value: place for place, value in enumerate(dict.fromkeys(values))}
+    return list(places), np.fromiter(map(places.get, values), np.int64, len(values))
+
+
+def _read_folder(tree: FileTree, folder: str, kpt_shape: KptShape | None) -> StatedPredictions:
+    names = tree.listing(folder).visible_files
+    paths = [f"{folder}/{name}" for name in names if name.lower().endswith(".txt") and name.lower() != "classes.txt"]
+    parts = [_read_texts(paths, start, kpt_shape) for start in range(0, len(paths), FILES_AT_ONCE)]
+    if not any(len(part[0]) for part in parts):
+        raise DataError(f"{folder} holds no predictions. Ultralytics writes them with save_txt=True save_conf=True.")
+    images, classes, boxes_xyxy, confidences = map(np.concatenate, zip(*parts, strict=True))
+    class_ids, class_numbers = np.unique(classes, return_inverse=True)
+    stems = list(map(stem_of, paths))
+    return StatedPredictions(
+        folder, False, list(stems), stems, class_ids.tolist(), images, class_numbers, boxes_xyxy, confidences
+    )
+
+
+def _read_texts(all_paths: list[str], start: int, kpt_shape: KptShape | None) -> tuple[np.ndarray, ...]:
+    """A row has a class, a box or a polygon, any keypoints, a confidence, and perhaps a track's id."""
+    paths = all_paths[start : start + FILES_AT_ONCE]
+    rows = NumberRows(list(files.overlapped(lambda path: decode_text(files.read(path, MAX_TEXT_BYTES)), paths)))
+    box_counts = [BOX_COLUMNS, *(BOX_COLUMNS + kpt_shape[0] * values for values in (2, 3) if kpt_shape)]
+    last_values = rows.values[rows.starts + rows.counts - 1]
+    has_track_id = np.isin(rows.counts - 1, box_counts) | ((rows.counts % 2 == 1) & (not kpt_shape))
+    counts = rows.counts - (has_track_id & (rows.counts > BOX_COLUMNS) & is_class_number(last_values))
+    confidences = rows.values[rows.starts + counts - 1]
+    is_box = np.isin(counts, box_counts)
+    is_sound = is_box | ((counts > BOX_COLUMNS) & (counts % 2 == 0))
+    is_sound &= is_class_number(rows.values[rows.starts]) & (confidences >= 0) & (confidences <= 1)
+    if not is_sound.all():
+        row = int(np.argmin(is_sound))
+        raise DataError(
+            f"{paths[rows.files[row]]}:{rows.lines[row]} is not a prediction: {excerpt(rows.text(row))}. A row is a "
+            "class, a box or a polygon, and a confidence from 0 to 1. Ultralytics adds that with save_conf=True."
+        )
+
+    point_counts = np.where(is_box, 2, counts // 2 - 1)
+    x_places = np.repeat(rows.starts + 1, point_counts) + 2 * ranks_within(point_counts)
+    points_xy = np.column_stack([rows.values[x_places], rows.values[x_places + 1]]).astype(np.float32)
+    firsts = starts_from(point_counts)[:-1]
+    centres = points_xy[firsts[is_box]]
+    halves = points_xy[firsts[is_box] + 1] / 2
+    points_xy[firsts[is_box]] = centres - halves
+    points_xy[firsts[is_box] + 1] = centres + halves
+    boxes_xyxy = np.hstack([np.minimum.reduceat(points_xy, firsts), np.maximum.reduceat(points_xy, firsts)])
+    return rows.files + start, rows.values[rows.starts].astype(np.int64), boxes_xyxy, confidences.astype(np.float32)
