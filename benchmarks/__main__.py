@@ -23,6 +23,7 @@ MODULES = {
     "clusters": ["dask", "bucket", "scale"],
     "streaming": ["encoded", "stream"],
     "insight": ["twins", "anchors"],
+    "auditing": ["audit", "audit_trained", "audit_scale"],
     "learning": ["learning", "learning_shapes"],
 }
 HOMES = {name: module for module, names in MODULES.items() for name in names}

@@ -16,6 +16,7 @@ from yoloprep.insight.pages.writing import page_path, write_page
 from yoloprep.insight.reading import OpenCache
 from yoloprep.insight.suspects.from_labels import label_suspects
 from yoloprep.insight.suspects.from_predictions import Comparison
+from yoloprep.insight.suspects.from_twins import with_twins_settled
 from yoloprep.insight.suspects.kinds import KINDS, Suspects
 from yoloprep.insight.suspects.placing import Predictions, placed
 from yoloprep.insight.suspects.prediction_files import read_predictions
@@ -123,11 +124,12 @@ def _predictions(
 def _suspects(opened: OpenCache, objects: Objects, predictions: Predictions | None) -> Suspects:
     findings = opened.findings()
     if not predictions:
-        return Suspects.joined(label_suspects(objects, findings, are_confirmed=np.zeros(len(objects), bool)))
+        return label_suspects(objects, findings, are_confirmed=np.zeros(len(objects), bool))
     comparison = Comparison(objects, predictions)
     with_unmarked = findings.filter(pc.is_in(findings["code"], pa.array(LEFT_OUT_ON_PURPOSE)))["image"].combine_chunks()
     of_the_model = comparison.suspects(_crowds(objects), np.asarray(pc.is_in(objects.index["path"], with_unmarked)))
-    return Suspects.joined([*label_suspects(objects, findings, comparison.confirmed_labels()), *of_the_model])
+    of_labels = label_suspects(objects, findings, comparison.confirmed_labels())
+    return with_twins_settled(of_labels, of_the_model, objects, predictions.boxes)
 
 
 def _crowds(objects: Objects) -> Boxes:

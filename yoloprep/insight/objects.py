@@ -10,7 +10,10 @@ from yoloprep.support.ragged import lengths_of, owners_from, starts_from
 
 FEWEST_TO_JUDGE = 10  # objects of a class
 LEAST_SPREAD = 0.15  # of logarithms: even where all are alike, a difference of 15% is not unusual
-_DEVIATIONS_PER_MAD = 1.4826
+_USUAL_SHARE = (
+    0.85  # of a class. Its spread is measured by these, since sizes have longer tails than their middle shows.
+)
+_USUAL_DEVIATIONS = 1.44  # within which that share of a normal distribution lies
 _AT_THE_BORDER = 0.005
 
 
@@ -88,17 +91,17 @@ class Objects:
         return np.asarray((np.minimum(left, top) < _AT_THE_BORDER) | (np.maximum(right, bottom) > 1 - _AT_THE_BORDER))
 
     def _oddness(self, logarithms: np.ndarray) -> Oddness:
-        offsets = logarithms - self._class_medians(logarithms)
-        spreads = np.maximum(_DEVIATIONS_PER_MAD * self._class_medians(np.abs(offsets)), LEAST_SPREAD)
+        offsets = logarithms - self._class_quantiles(logarithms, 0.5)
+        spreads = np.maximum(self._class_quantiles(np.abs(offsets), _USUAL_SHARE) / _USUAL_DEVIATIONS, LEAST_SPREAD)
         has_peers = np.bincount(self.classes)[self.classes] >= FEWEST_TO_JUDGE
         return Oddness(np.abs(offsets) / spreads * has_peers, np.exp(offsets))
 
-    def _class_medians(self, values: np.ndarray) -> np.ndarray:
+    def _class_quantiles(self, values: np.ndarray, share: float) -> np.ndarray:
         """For each object, that of its class. The values lie within 500 of zero."""
         counts = np.bincount(self.classes)
-        middles = (starts_from(counts)[:-1] + counts // 2)[self.classes]
+        places = (starts_from(counts)[:-1] + (share * counts).astype(int))[self.classes]
         offsets = 1000.0 * self.classes
-        return np.asarray(np.sort(offsets + values)[middles] - offsets)
+        return np.asarray(np.sort(offsets + values)[places] - offsets)
 
 
 def _times(ratio: float, more: str, less: str) -> str:

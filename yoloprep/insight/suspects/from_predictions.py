@@ -19,6 +19,7 @@ from yoloprep.insight.suspects.placing import Predictions
 # The logarithms of how common each fault is taken to be, among labels.
 USUAL_FAULT = np.log(0.02)
 RARE_FAULT = np.log(0.003)
+STRAY_ON_A_LABEL = np.log(0.1)
 SAME_CLASS_IOU = 0.15  # at least, for a label and a prediction to be of one object
 OTHER_CLASS_IOU = 0.45
 OTHER_CLASS_MERIT = 0.5
@@ -51,11 +52,11 @@ class Comparison:
         confirms = (matches.ious >= CONFIRMING_IOU) & (self._confidences[matches.first] >= CONFIRMING_CONFIDENCE)
         return np.bincount(matches.second[confirms & self._matches_agree], minlength=len(self._are_judged)) > 0
 
-    def suspects(self, crowds: Boxes, has_unmarked_objects: np.ndarray) -> list[Suspects]:
+    def suspects(self, crowds: Boxes, has_unmarked_objects: np.ndarray) -> Suspects:
         """`has_unmarked_objects` is by image: its source leaves objects out on purpose."""
         being_real = self._log_odds_of_being_real()
         missing = self._missing(being_real, crowds, has_unmarked_objects)
-        return [missing, self._wrong_classes(), self._loose(being_real), self._on_nothing()]
+        return Suspects.joined([missing, self._wrong_classes(), self._loose(being_real), self._on_nothing()])
 
     def _log_odds_of_being_real(self) -> np.ndarray:
         """By prediction. One that lies on another prediction's object is usually a second guess at that, or a part."""
@@ -100,8 +101,11 @@ class Comparison:
     def _loose(self, being_real: np.ndarray) -> Suspects:
         matches = self._matches.where(self._matches_agree)
         features = [logit(self._confidences[matches.first]), _log_sizes(self._found.where(matches.first))]
-        scores = logistic(USUAL_FAULT + log_odds_of_loose(features, matches.ious))
-        return self._of_matches("loose", scores * logistic(being_real[matches.first]), matches)
+        # Else the model's box is inexact, or it is a stray one that happens to lie on a label.
+        log_odds = -np.logaddexp(
+            -log_odds_of_loose(features, matches.ious), STRAY_ON_A_LABEL - being_real[matches.first]
+        )
+        return self._of_matches("loose", logistic(USUAL_FAULT + log_odds), matches)
 
     def _on_nothing(self) -> Suspects:
         judged = np.flatnonzero(self._are_judged)

@@ -6,7 +6,7 @@ A disagreement is a suspect in so far as the model is usually right in such case
 import numpy as np
 
 MOST_EXAMPLES = 100_000
-PRIOR_WEIGHT = 3.0  # keeps a small dataset's coefficients near the given ones
+PRIOR_WEIGHT = 0.5  # keeps a small dataset's coefficients near the given ones
 CLASS_PRIOR = 3.0  # cases of each outcome that a class is taken to have had as expected
 MOST_CLASS_OFFSET = 1.5  # so that a class that is badly labelled throughout still shows
 TAIL_FREEDOM = 5  # of Student's distribution

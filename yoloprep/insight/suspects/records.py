@@ -87,15 +87,15 @@ def _reason(record: Record, iou: float, objects: Objects, suspects: Suspects, at
         case "on-nothing":
             return f"the model sees nothing where the label says {name}"
         case "near-repeat":
-            return f"this {name} has an IoU of {iou:.2f} with another{line}"
+            return f"this {name} box has an IoU of {iou:.2f} with another{line}"
         case "two-classes":
-            return f"this {name} has an IoU of {iou:.2f} with the {excerpt(other['name'], 30)}{line}"
+            return f"this {name} box has an IoU of {iou:.2f} with the {excerpt(other['name'], 30)} box{line}"
         case "twins-disagree":
             own = counted(int(objects.counts[suspects.images[at]]), "box", "boxes")
-            return f"its twin lacks this {name}: {own} against {objects.counts[suspects.twins[at]]:,}"
+            return f"its twin lacks this {name} box: {own} against {objects.counts[suspects.twins[at]]:,}"
         case "whole-image":
-            return f"this {name} covers the whole image"
+            return f"this {name} box covers the whole image"
         case "odd-size":
-            return f"this {name} is {objects.size_text(suspects.labels[at])} than is usual"
+            return f"this {name} box is {objects.size_text(suspects.labels[at])} than is usual"
         case _:
-            return f"this {name} is {objects.shape_text(suspects.labels[at])} than is usual"
+            return f"this {name} box is {objects.shape_text(suspects.labels[at])} than is usual"
