@@ -89,7 +89,7 @@ def test_a_pile_of_boxes_costs_one_finding_each(tmp_path):
     rows = "".join(f"0 {0.5 + number * 1e-7} 0.5 0.2 0.2\n" for number in range(50_000))
     cache = built(tmp_path, plain_files(2) | {"labels/0.txt": rows})
     assert yoloprep.info(cache)["findings"] == {"box-near-repeat": 49_999}
-    assert yoloprep.audit(cache, count=1)["total"] == 49_999
+    assert yoloprep.audit(cache, count=1)["kinds"]["near-repeat"]["suspects"] == 49_999
 
 
 FAULTS = {("1", "missing"), ("2", "wrong-class"), ("3", "loose"), ("4", "on-nothing")}
@@ -276,7 +276,8 @@ def test_a_cache_of_format_1_and_one_with_no_boxes(tmp_path):
     assert yoloprep.audit(cache, tmp_path / "audit.html")["boxes"] == 11
     yoloprep.build([], tmp_path / "bare", test=write(tmp_path / "data", {"0.jpg": 0}), names="cat")
     predictions = write(tmp_path / "run", {"0.txt": "0 .5 .5 .1 .1 .9"})
-    assert first_suspects(yoloprep.audit(tmp_path / "bare", predictions=predictions), 9) == {("0", "missing")}
+    result = yoloprep.audit(tmp_path / "bare", tmp_path / "audit.html", predictions=predictions)
+    assert (result["total"], result["predictions"]["left_out"]) == (0, {"in a split that has no labels": 1})
     assert "0 boxes" in Path(yoloprep.report(tmp_path / "bare", tmp_path / "report.html")).read_text("utf-8")
 
 

@@ -21,7 +21,7 @@ class SizeRow(NamedTuple):
 
 class Sizes(NamedTuple):
     whole: SizeRow
-    by_class: list[SizeRow]  # of those that lose any box, the worst first
+    by_class: list[SizeRow]  # of those that lose any box, the most first
     under_a_cell: list[float]  # shares, by IMG_SIZES
     always_dropped: int
 
@@ -40,7 +40,7 @@ def sizes_of(objects: Objects, img_size: int, is_stretched: bool) -> Sizes:
     count = max(len(objects), 1)
     return Sizes(
         whole=SizeRow(None, len(objects), (too_small.sum(axis=0) / count).tolist(), float(dropped.sum())),
-        by_class=sorted(by_class, key=lambda row: row.too_small, reverse=True),
+        by_class=sorted(by_class, key=lambda row: row.too_small[0] * row.total, reverse=True),
         under_a_cell=[np.count_nonzero(short_sides * size < GRID_CELL_PX) / count for size in IMG_SIZES],
         always_dropped=int(np.count_nonzero(chances == 1)),
     )

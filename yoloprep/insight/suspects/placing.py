@@ -44,7 +44,10 @@ def placed(
     numbering, classes = _best_classes(stated, objects, manifest, names, hits)
     images = rows[stated.images]
     classes = classes[stated.classes]
-    is_placed = (images >= 0) & (classes >= 0)
+    splits = manifest.splits.values()
+    can_be_compared = np.repeat([split.boxes > 0 for split in splits], [split.images for split in splits])
+    is_compared = (images >= 0) & can_be_compared[images.clip(0)]
+    is_placed = is_compared & (classes >= 0)
     boxes = Boxes(images, classes, _normalised(stated, objects, images, slice(None)))
     is_used = is_placed & (boxes.boxes_xyxy[:, 2] > boxes.boxes_xyxy[:, 0]) & (areas_of(boxes.boxes_xyxy) > 0)
     is_used &= stated.confidences > 0
@@ -57,7 +60,8 @@ def placed(
     left_out = {
         "of an image that the cache lacks": images == NONE,
         "of a name that several images have": images == AMBIGUOUS,
-        "of a class that the cache lacks": (images >= 0) & (classes < 0),
+        "in a split that has no labels": (images >= 0) & ~is_compared,
+        "of a class that the cache lacks": is_compared & (classes < 0),
         "with no area or no confidence": is_placed & ~is_used,
     }
     summary = {

@@ -44,6 +44,7 @@ class _Result(msgspec.Struct, gc=False):
     file_name: str | None = None
 
 
+@np.errstate(over="ignore", invalid="ignore")  # an absurd box ends with no area, and is counted as such
 def read_predictions(path: str, kpt_shape: KptShape | None) -> StatedPredictions:
     """A run's folder will do for the predictions.json or the labels/ in it."""
     tree = FileTree()

@@ -74,8 +74,8 @@ def _ious(suspects: Suspects, objects: Objects, predictions: Predictions | None)
 
 def _reason(record: Record, iou: float, objects: Objects, suspects: Suspects, at: int) -> str:
     label, other, prediction = record["label"], record["other_label"], record["prediction"]
-    name = label and excerpt(label["name"], 30)
-    seen = prediction and f"{excerpt(prediction['name'], 30)} ({prediction['confidence']:.2f})"
+    name = label and excerpt(label["name"], 60)
+    seen = prediction and f"{excerpt(prediction['name'], 60)} ({prediction['confidence']:.2f})"
     line = f" on line {other['line']}" if other and other["line"] else ""
     match record["kind"]:
         case "missing":
@@ -89,7 +89,7 @@ def _reason(record: Record, iou: float, objects: Objects, suspects: Suspects, at
         case "near-repeat":
             return f"this {name} box has an IoU of {iou:.2f} with another{line}"
         case "two-classes":
-            return f"this {name} box has an IoU of {iou:.2f} with the {excerpt(other['name'], 30)} box{line}"
+            return f"this {name} box has an IoU of {iou:.2f} with the {excerpt(other['name'], 60)} box{line}"
         case "twins-disagree":
             own = counted(int(objects.counts[suspects.images[at]]), "box", "boxes")
             return f"its twin lacks this {name} box: {own} against {objects.counts[suspects.twins[at]]:,}"
