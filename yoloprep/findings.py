@@ -196,7 +196,9 @@ CAUSES = {
         "warning", "one box has two classes; both were kept", "If only one of the classes is right, delete the other."
     ),
     "box-whole-image": Cause(
-        "note", "a box covers its whole image", "Unless the object really fills the image, correct or delete it."
+        "note",
+        "a box covers its whole image, unlike the others of its class",
+        "Unless the object really fills the image, correct or delete it.",
     ),
     "box-polygon-mismatch": Cause(
         "warning",

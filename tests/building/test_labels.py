@@ -52,6 +52,7 @@ def test_rows_are_repaired_one_by_one_and_keep_their_order(build):
         ("box-empty", 2, "0.5 0.5 0 0.5", None),
         ("box-outside", 3, "1.5 0.5 0.2 0.2", None),
         ("box-duplicate", 5, "0.5 0.5 0.5 0.5", None),
+        ("box-two-classes", 6, "0.5 0.5 0.5 0.5", "class 0 and class 1"),
     ]
 
 

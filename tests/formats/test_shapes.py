@@ -215,7 +215,7 @@ def test_regions_to_ignore_are_left_out_with_a_note(build):
     ],
 )
 def test_a_csvs_classes_are_names(build, classes, names, findings):
-    rows = "".join(f"a.jpg,{name},1,1,9,9\n" for name in classes)
+    rows = "".join(f"a.jpg,{name},1,1,{9 + 9 * at},9\n" for at, name in enumerate(classes))
     info, sample = build({"boxes.csv": f"filename,class,xmin,ymin,xmax,ymax\n{rows}Total,,3,3,27,27"})
     assert (info["names"], info["findings"]) == (names, findings)
     assert [names[each] for each in sample["classes"]] == classes

@@ -80,8 +80,9 @@ def test_what_only_looks_like_a_fault_is_none(tmp_path):
     files = {"train/images/a_jpg.rf.01.jpg": 0, "train/labels/a_jpg.rf.01.txt": bars}
     files |= {"valid/images/a_jpg.rf.02.jpg": 1, "valid/labels/a_jpg.rf.02.txt": road}  # an augmented copy
     files |= {"train/images/b.jpg": 2, "train/labels/b.txt": neighbours}
+    files |= {"test/images/unlabelled.jpg": 2}
     cache = built(tmp_path, files, task="segment")
-    assert [each["code"] for each in findings_of(cache)] == ["split-leak"]
+    assert yoloprep.info(cache)["findings"] == {"split-leak": 2, "label-missing": 1}
     assert not yoloprep.audit(cache)["suspects"]
 
 

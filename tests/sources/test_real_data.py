@@ -13,7 +13,7 @@ from tests.making import samples_of
         ("coco8-pose", {"kpt_shape": (17, 3)}, [4, 4], 21, {}),
         ("dota8", {}, [4, 4], 133, {"box-clipped": 17}),
         ("coco-json-128", {}, [128], 929, {"box-crowd": 10, "label-empty": 2, "polygon-crossing": 1}),
-        ("voc-bccd", {}, [205, 87, 72], 4886, {"box-empty": 2, "split-leak": 1}),
+        ("voc-bccd", {}, [205, 87, 72], 4886, {"box-empty": 2, "split-leak": 1, "twins-disagree": 1}),
         ("keras-list-cats", {}, [100], 124, {"paths-reanchored": 1, "images-unlisted": 1, "labels-unread": 1}),
         (
             "roboflow-books",

@@ -14,7 +14,7 @@ from yoloprep.geometry.orientation import UPRIGHT, swaps_axes, upright_boxes, up
 from yoloprep.model.facts import DatasetFacts
 from yoloprep.model.instances import MASK, joined_parts
 from yoloprep.support.ragged import lengths_of, lists_of, owners_from, ranks_within
-from yoloprep.verify.doubles import cover_their_images, doubles
+from yoloprep.verify.doubles import CERTAIN_DOUBT, doubles, whole_image_doubts
 from yoloprep.verify.instances import repair_boxes
 
 UNDECODED_SIDE = 2**20  # a dry run takes an image that it has not seen to be large enough for any box
@@ -115,7 +115,7 @@ def _report_doubts(
     first, second, _ = pairs.where(~is_repeat)
     classes = pc.binary_join_element_wise(stated.class_texts(kept[first]), stated.class_texts(kept[second]), " and ")
     labels.report("box-two-classes", kept[second], box_texts(boxes_xyxy[second]), classes)
-    whole = cover_their_images(boxes_xyxy, lengths_of(columns["polygons"]) > 0)
+    whole = whole_image_doubts(boxes_xyxy, stated.classes[kept], lengths_of(columns["polygons"]) > 0) >= CERTAIN_DOUBT
     labels.report("box-whole-image", kept[whole], box_texts(boxes_xyxy[whole]))
 
 

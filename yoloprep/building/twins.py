@@ -92,7 +92,8 @@ def _disagreements(twins: np.ndarray, index: pa.Table, splits: np.ndarray) -> li
     codes = np.random.default_rng(0).integers(2**63, size=(pc.max(classes.flatten()).as_py() or 0) + 1, dtype=np.uint64)
     running_sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(codes[np.asarray(classes.flatten())])])
     digests = np.diff(running_sums[starts_from(counts)])
-    twins = np.where((twins != NO_TWIN) & (digests != digests[twins]), twins, NO_TWIN)
+    in_a_labelled_split = np.isin(splits, np.unique(splits[counts > 0]))
+    twins = np.where((twins != NO_TWIN) & (digests != digests[twins]) & in_a_labelled_split, twins, NO_TWIN)
     images = np.flatnonzero(twins != NO_TWIN)
     texts = [
         f"{counted(own, 'box', 'boxes')} against {other:,}" if own != other else "their classes differ"

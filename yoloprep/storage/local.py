@@ -59,7 +59,12 @@ def read(path: str, start: int, count: int | None, limit: float) -> bytes:
 
 
 @_naming_its_path
-def open_file(path: str, mode: str = "rb", buffering: int = -1, permissions: int = 0o666) -> BinaryIO:
+def open_for_reading(path: str) -> BinaryIO:
+    return open(path, "rb", opener=lambda name, _flags: system.open_for_reading(native(name)))
+
+
+@_naming_its_path
+def open_file(path: str, mode: str, buffering: int = -1, permissions: int = 0o666) -> BinaryIO:
     file = open(native(path), mode, buffering, opener=lambda name, flags: os.open(name, flags, permissions))  # noqa: SIM115
     return cast(BinaryIO, file)
 

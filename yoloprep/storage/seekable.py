@@ -11,7 +11,9 @@ REQUEST_BYTES = 2**21
 
 
 def open_seekable(path: str) -> BinaryIO:
-    return io.BufferedReader(_Ranges(path), REQUEST_BYTES) if pathnames.is_remote(path) else local.open_file(path)
+    return (
+        io.BufferedReader(_Ranges(path), REQUEST_BYTES) if pathnames.is_remote(path) else local.open_for_reading(path)
+    )
 
 
 class _Ranges(io.RawIOBase):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from yoloprep.geometry.overlaps import Pairs, greatest_by, lookalike_pairs
+from yoloprep.geometry.overlaps import Pairs, areas_of, greatest_by, lookalike_pairs
 from yoloprep.support.ragged import lengths_of, owners_from, starts_from
 
 LEAST_IOU = 0.7
@@ -13,6 +13,8 @@ CERTAIN_IOU = 0.95
 CERTAIN_DISTANCE = 0.0015  # of the image, between edges. Moving a small box by this much costs a lot of its IoU.
 MOST_SHAPE_DIFFERENCE = 0.1
 WHOLE_IMAGE_MARGIN = 0.005
+LARGE_AREA = 0.5
+CERTAIN_DOUBT = 0.75  # under a twentieth of the class is large
 
 
 def doubles(columns: Mapping[str, pa.Array], images: np.ndarray, only_certain: bool) -> Pairs:
@@ -38,11 +40,21 @@ def are_certain(pairs: Pairs, boxes_xyxy: np.ndarray) -> np.ndarray:
     return np.asarray((pairs.ious >= CERTAIN_IOU) | (distances <= CERTAIN_DISTANCE))
 
 
-def cover_their_images(boxes_xyxy: np.ndarray, is_outlined: np.ndarray) -> np.ndarray:
-    """An outline, such as a road's, may well reach all four sides."""
+def whole_image_doubts(boxes_xyxy: np.ndarray, classes: np.ndarray, is_outlined: np.ndarray) -> np.ndarray:
+    """By object, from 0 to 1: high for a box around its whole image, in a class whose other objects are small.
+
+    An outline, such as a road's, may well reach all four sides.
+    """
     left, top, right, bottom = boxes_xyxy.T
     margins = np.maximum(np.maximum(left, top), 1 - np.minimum(right, bottom))
-    return np.asarray((margins <= WHOLE_IMAGE_MARGIN) & ~is_outlined)
+    chosen = np.flatnonzero((margins <= WHOLE_IMAGE_MARGIN) & ~is_outlined)
+    doubts = np.zeros(len(classes))
+    if len(chosen):
+        _, numbers, counts = np.unique(classes, return_inverse=True, return_counts=True)
+        large_others = np.bincount(numbers, areas_of(boxes_xyxy) > LARGE_AREA) - 1
+        large_shares = (large_others + 0.15) / (counts - 1 + 0.3)  # a half, in a class of one
+        doubts[chosen] = (1 - large_shares[numbers[chosen]]) ** 6
+    return doubts
 
 
 def _within_boxes(points_xy: np.ndarray, boxes_xyxy: np.ndarray) -> np.ndarray:

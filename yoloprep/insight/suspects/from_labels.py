@@ -7,7 +7,7 @@ from yoloprep.insight.objects import Objects
 from yoloprep.insight.suspects.from_twins import twin_suspects
 from yoloprep.insight.suspects.kinds import Suspects
 from yoloprep.support.ragged import lengths_of
-from yoloprep.verify.doubles import CERTAIN_IOU, LEAST_IOU, are_certain, cover_their_images, doubles
+from yoloprep.verify.doubles import CERTAIN_IOU, LEAST_IOU, are_certain, doubles, whole_image_doubts
 
 # Each score rises with its evidence, between these points.
 DOUBLE_SCORES = {LEAST_IOU: 0.02, 0.85: 0.25, CERTAIN_IOU: 0.7}
@@ -49,12 +49,9 @@ def _doubles(objects: Objects, are_confirmed: np.ndarray) -> list[Suspects]:
 
 
 def _whole_images(objects: Objects, discounts: np.ndarray) -> Suspects:
-    """The more of its class's objects are large, the less it stands out."""
-    labels = np.flatnonzero(cover_their_images(objects.boxes_xyxy, lengths_of(objects.column("polygons")) > 0))
-    is_large = (objects.boxes_xyxy[:, 2:] - objects.boxes_xyxy[:, :2]).prod(axis=1) > 0.5
-    classes = objects.classes[labels]
-    large_shares = (np.bincount(objects.classes, is_large)[classes] - 0.5) / np.bincount(objects.classes)[classes]
-    scores = WHOLE_IMAGE_SCORE * (1 - large_shares) ** 6 * discounts[labels]
+    doubts = whole_image_doubts(objects.boxes_xyxy, objects.classes, lengths_of(objects.column("polygons")) > 0)
+    labels = np.flatnonzero(doubts)
+    scores = WHOLE_IMAGE_SCORE * doubts[labels] * discounts[labels]
     return Suspects.of("whole-image", scores, objects.images[labels], labels)
 
 

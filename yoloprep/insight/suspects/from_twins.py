@@ -19,7 +19,7 @@ BLAME_IOU = 0.25
 
 def twin_suspects(objects: Objects, findings: pa.Table) -> Suspects:
     """One suspect for each pair that disagrees, with an object of one image that the other lacks."""
-    images, twins = _twin_pairs(objects.index, findings)
+    images, twins = _twin_pairs(objects, findings)
     own_labels, own = _by_pair(objects, images)
     twin_labels, other = _by_pair(objects, twins)
     pairs = overlapping_pairs(own.boxes_xyxy, own.images, other.boxes_xyxy, other.images)
@@ -56,9 +56,12 @@ def with_twins_settled(of_labels: Suspects, of_the_model: Suspects, objects: Obj
     return Suspects.joined([of_labels.where(unsettled), of_the_model._replace(scores=scores)])
 
 
-def _twin_pairs(index: pa.Table, findings: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+def _twin_pairs(objects: Objects, findings: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """As the build found them. An augmented copy leaks too, but its labels differ rightly."""
+    index = objects.index
+    labelled_splits = index["split"].filter(objects.counts > 0).unique()
     found = findings.filter(pc.is_in(findings["code"], pa.array(TWIN_CODES)))
+    found = found.filter(pc.is_in(found["split"], labelled_splits))
     paths = index["path"].combine_chunks()
     rows = np.column_stack([pc.index_in(found[name], paths).fill_null(NONE) for name in ("file", "before")])
     rows = rows[(rows != NONE).all(axis=1) & (index["crop"].null_count == len(index))]
