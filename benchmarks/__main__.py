@@ -16,7 +16,7 @@ MODULES = {
     "adapters": ["adapters", "pretrained_detr"],
     "media": ["tiles", "video", "grey", "media_memory"],
     "sweeps": ["sweep", "gil"],
-    "commands": ["commands", "letterbox", "startup"],
+    "commands": ["commands", "export", "letterbox", "startup"],
     "building": ["build", "builds", "memory"],
     "rebuilding": ["rebuild"],
     "reading": ["sources", "formats", "survey"],

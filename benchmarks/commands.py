@@ -1,7 +1,10 @@
 """Every command and its Python function, on small and large inputs, and how soon things start."""
 
+import itertools
+import os
 import shutil
 import statistics
+import subprocess
 import time
 from pathlib import Path
 
@@ -45,6 +48,32 @@ def _timed_commands(workspace, root, size):
         (seconds, seconds_of(yoloprep.export, cache, new("out"), crops=True, count=100)),
     )
     new("out"), new("commands")
+
+
+def export(workspace):
+    """Against `cp -r` of the source."""
+    heading("`export` of", "the command", "copying", "ratio")
+    datasets = {
+        "4,096 COCO images": workspace.dataset("coco128", 4096),
+        "100,000 small crops": workspace.crops(100_000),
+    }
+    for title, root in datasets.items():
+        cache = workspace.folder / f"cache-export-{root.name}"
+        yoloprep.build(root, cache, img_size=32)
+        places = (workspace.folder / f"exported/{number}" for number in itertools.count())
+
+        def copying(root=root, places=places):
+            os.sync()
+            return seconds_of(subprocess.run, ["cp", "-r", root, next(places)], check=True)
+
+        def exporting(cache=cache, places=places):
+            return command_seconds("export", cache, "-o", next(places))
+
+        # Nothing is deleted in between, since a file system is slow to reuse what was just freed.
+        workspace.empty("exported").mkdir()
+        ours, theirs = in_turns({"ours": exporting, "theirs": copying}, rounds=2).values()
+        report(title, f"{ours:.1f} s", f"{theirs:.1f} s", f"{ours / theirs:.2f}")
+    workspace.empty("exported")
 
 
 def letterbox(workspace):

@@ -191,10 +191,21 @@ def replace(path: str, by: str) -> None:
 
 
 def write_new(path: str, data: bytes) -> None:
+    """In as few system calls as can be, like `read`."""
     folder = pathnames.dirname(path)
-    make_folder(folder)
-    with naming(folder), open_file(path, "xb") as file:
-        file.write(data)
+    try:
+        file = open_file(path, "xb", buffering=0)
+    except FileNotFoundError:
+        make_folder(folder)
+        file = open_file(path, "xb", buffering=0)
+    with naming(folder), file:
+        _write_all(file, data)
+
+
+def _write_all(unbuffered: BinaryIO, data: bytes | memoryview) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[unbuffered.write(rest) :]
 
 
 def try_link(path: str, target: str) -> bool:
@@ -224,10 +235,8 @@ class NewFile:
         self._file = open_file(self._path, "xb", buffering=0)
 
     def append(self, data: bytes | memoryview) -> None:
-        rest = memoryview(data)
         with naming(self._folder):
-            while rest:
-                rest = rest[self._file.write(rest) :]
+            _write_all(self._file, data)
 
     def publish(self, name: str, head: bytes = b"") -> None:
         self._file.seek(0)

@@ -18,6 +18,7 @@ from yoloprep.model.image_names import tile_stem
 from yoloprep.storage import files
 from yoloprep.storage.machine import usable_cores
 from yoloprep.support.opencv import require_opencv
+from yoloprep.support.pacing import PacedThreads
 
 REPAIRS = ["image-truncated", "image-damaged"]
 ROWS_AT_ONCE = 256
@@ -70,8 +71,9 @@ def write_dataset(opened: OpenCache, index: pa.Table, layout: Layout) -> Totals:
     image_files = []
     from_cache = 0
     with ThreadPoolExecutor(2 * usable_cores()) as threads:
+        paced = PacedThreads(threads)
         for batch in index.to_batches(PIECES_AT_ONCE if are_pieces(index) else ROWS_AT_ONCE):
-            for written, is_from_cache in threads.map(write, batch.to_pylist(), stems, pieces):
+            for written, is_from_cache in paced.map(write, batch.to_pylist(), stems, pieces):
                 left_out += written.left_out
                 image_files.append(written.image_file)
                 from_cache += is_from_cache
