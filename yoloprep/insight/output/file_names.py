@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from pathvalidate import sanitize_filename
+from pathvalidate import FileNameSanitizer
 
 MAX_NAME_BYTES = 150  # leaves room for a number and a suffix
+_SANITIZER = FileNameSanitizer(max_len=MAX_NAME_BYTES, platform="universal")
 
 
 def unique_names(texts: Iterable[str]) -> Iterator[str]:
@@ -26,4 +27,4 @@ def unique_names(texts: Iterable[str]) -> Iterator[str]:
 def _safe_name(text: str) -> str:
     # pathvalidate leaves what a shell would act on, and a first dot or dash: a hidden file, or an option.
     plain = re.sub(r"[^\w.,()+= -]|^[.\s-]", "_", text)
-    return sanitize_filename(plain, "_", platform="universal", max_len=MAX_NAME_BYTES) or "_"
+    return _SANITIZER.sanitize(plain, "_") or "_"
