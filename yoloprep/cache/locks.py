@@ -25,11 +25,10 @@ def writing(cache: str, removes_if_empty: bool = False) -> Iterator[None]:
     _refuse_foreign_folder(cache)
     if pathnames.is_remote(cache):
         files.write_if_changed(f"{cache}/{LOCK}", b"")
-    with (
-        lease(cache)
-        if pathnames.is_remote(cache)
-        else _lock(cache, removes_if_empty or not local.is_taken(cache)) as alone
-    ):
+        claim = lease(cache)
+    else:
+        claim = _lock(cache, removes_if_empty or not local.is_taken(cache))
+    with claim as alone:
         if not alone:
             raise Busy(f"Another yoloprep is writing to {cache}. Wait for it to finish, then run this again.")
         yield

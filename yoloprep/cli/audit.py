@@ -54,11 +54,7 @@ def _print_table(suspects: list[dict[str, Any]]) -> None:
     print(f"\n{'rank':>4}  score  {'kind':<14}  why, and where")
     for rank, suspect in enumerate(suspects, 1):
         place, *images = places_of(suspect)
-        names_its_image = not images or _stem(place) == _stem(images[0])
+        names_its_image = not images or pathnames.stem(place) == pathnames.stem(images[0])
         image = "" if names_its_image else f" ({pathnames.basename(images[0])})"
         print(printable(f"{rank:>4}  {suspect['score']:5.2f}  {suspect['kind']:<14}  {suspect['reason']}"))
         print(printable(f"{'':29}{place}{image}"))
-
-
-def _stem(path: str) -> str:
-    return pathnames.splitext(pathnames.basename(path))[0]

@@ -23,7 +23,7 @@ def category_ids(names: Sequence[str], stated: Mapping[str, SourceId]) -> list[S
 def image_ids(paths: Sequence[str], stated: Sequence[str | None]) -> list[SourceId]:
     """Of a whole split: the source's. Without any, the files' names if all are numbers, or else numbers from 1."""
     if not any(stated):
-        stems = [pathnames.splitext(pathnames.basename(path))[0] for path in paths]
+        stems = list(map(pathnames.stem, paths))
         if all(re.fullmatch("[0-9]{1,18}", stem) for stem in stems):
             stated = [str(int(stem)) for stem in stems]
     return unique_ids(stated)

@@ -10,9 +10,8 @@ from yoloprep.support.ragged import lengths_of, owners_from, starts_from
 
 FEWEST_TO_JUDGE = 10  # objects of a class
 LEAST_SPREAD = 0.15  # of logarithms: even where all are alike, a difference of 15% is not unusual
-_USUAL_SHARE = (
-    0.85  # of a class. Its spread is measured by these, since sizes have longer tails than their middle shows.
-)
+# A class's spread is measured by this share of it, since sizes have longer tails than their middle shows.
+_USUAL_SHARE = 0.85
 _USUAL_DEVIATIONS = 1.44  # within which that share of a normal distribution lies
 _AT_THE_BORDER = 0.005
 
@@ -55,9 +54,6 @@ class Objects:
     @property
     def boxes(self) -> Boxes:
         return Boxes(self.images, self.classes, self.boxes_xyxy)
-
-    def of_image(self, image: int) -> range:
-        return range(self.starts[image], self.starts[image + 1])
 
     @cached_property
     def sizes_wh(self) -> np.ndarray:

@@ -68,6 +68,10 @@ def dirname(path: AnyStr) -> AnyStr:
     return posixpath.dirname(path) or path
 
 
+def stem(path: str) -> str:
+    return splitext(basename(path))[0]
+
+
 def common_folder(paths: Iterable[str]) -> str:
     """Empty if they have none, as on two drives."""
     return "/".join(posixpath.commonprefix([path.split("/") for path in paths]))

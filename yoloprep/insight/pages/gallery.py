@@ -27,7 +27,6 @@ class Crop(NamedTuple):
 
 
 class Shelf(NamedTuple):
-    number: int
     name: str
     total: int
     crops: list[Crop]
@@ -55,15 +54,12 @@ def gallery(opened: OpenCache, objects: Objects) -> list[Shelf]:
     def crop(at: int) -> Crop:
         row = rows[at]
         marks = [Mark("own", objects.boxes_xyxy[labels[at]])]
-        picture = picture_of(opened, row, CROP_PX, marks, ZOOM, with_labels=False)
+        picture = picture_of(opened, row, CROP_PX, marks, ZOOM)
         return Crop(picture, row["label_path"] or row["path"], lines[at], _oddity(objects, labels[at]))
 
     crops = dict(zip(labels, on_threads(crop, range(len(labels))), strict=True))
     names = opened.manifest.names
-    return [
-        Shelf(number, names[number], int(counts[number]), [crops[each] for each in own])
-        for number, own in chosen.items()
-    ]
+    return [Shelf(names[number], int(counts[number]), [crops[each] for each in own]) for number, own in chosen.items()]
 
 
 def _chosen(members: np.ndarray, deviations: np.ndarray, count: int) -> list[int]:

@@ -64,9 +64,8 @@ def picture_of(
     side_px: int,
     marks: Sequence[Mark] = (),
     zoom: Zoom | None = None,
-    with_labels: bool = True,
 ) -> Picture:
-    """A row that was set aside has no labels."""
+    """With the labels that the row has. One that was set aside has none."""
     height, width = opened.size_hw(row)
     size_wh = np.array([width, height])
     marks_xyxy = _in_pixels([mark.box_xyxy for mark in marks], 4, size_wh)
@@ -74,7 +73,7 @@ def picture_of(
     image = Image.fromarray(as_rgb(opened.pixels(row)[top:bottom, left:right]))
     image.thumbnail((side_px, side_px))
 
-    boxes_xyxy = _in_pixels(row.get("boxes_xyxy", []) if with_labels else [], 4, size_wh)
+    boxes_xyxy = _in_pixels(row.get("boxes_xyxy", []), 4, size_wh)
     is_in_view = ((boxes_xyxy[:, :2] < view_xyxy[2:]) & (boxes_xyxy[:, 2:] > view_xyxy[:2])).all(axis=1)
     shown = np.flatnonzero(is_in_view)[:MOST_LABELS].tolist()
     labels = [_label(opened, row["classes"][at], boxes_xyxy[at]) for at in shown]

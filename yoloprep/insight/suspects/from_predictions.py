@@ -40,7 +40,7 @@ class Comparison:
         self._pairs = pairs = overlapping_pairs(found.boxes_xyxy, found.images, labels.boxes_xyxy, labels.images)
         self._have_one_class = found.classes[pairs.first] == labels.classes[pairs.second]
 
-        may_match = pairs.ious >= np.where(self._have_one_class, SAME_CLASS_IOU, OTHER_CLASS_IOU)
+        self._may_match = may_match = pairs.ious >= np.where(self._have_one_class, SAME_CLASS_IOU, OTHER_CLASS_IOU)
         merits = pairs.ious * self._confidences[pairs.first] * np.where(self._have_one_class, 1, OTHER_CLASS_MERIT)
         self._matches = matches = one_to_one(pairs.where(may_match), merits[may_match])
         self._matches_agree = found.classes[matches.first] == labels.classes[matches.second]
@@ -110,7 +110,7 @@ class Comparison:
     def _on_nothing(self) -> Suspects:
         judged = np.flatnonzero(self._are_judged)
         labels = self._labels.where(judged)
-        near = self._pairs.where(self._pairs.ious >= np.where(self._have_one_class, SAME_CLASS_IOU, OTHER_CLASS_IOU))
+        near = self._pairs.where(self._may_match)
         is_seen = np.bincount(near.second, minlength=len(self._are_judged))[judged] > 0
         log_odds = log_odds_of_agreeing([_log_sizes(labels)], [2, 0.5], is_seen, labels.classes)
         return Suspects.of("on-nothing", logistic(RARE_FAULT + log_odds), labels.images, judged).where(~is_seen)

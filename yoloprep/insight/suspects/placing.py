@@ -14,9 +14,10 @@ from yoloprep.geometry.overlaps import Pairs, areas_of, one_to_one, overlapping_
 from yoloprep.insight.coco_ids import category_ids, image_ids
 from yoloprep.insight.objects import Boxes, Objects
 from yoloprep.insight.suspects.kinds import NONE
-from yoloprep.insight.suspects.prediction_files import StatedPredictions, stem_of
+from yoloprep.insight.suspects.prediction_files import StatedPredictions
 from yoloprep.model.facts import SourceId
 from yoloprep.model.image_names import tile_stem
+from yoloprep.storage import pathnames
 from yoloprep.support.text import counted, excerpt, fold
 
 AMBIGUOUS = -2
@@ -104,7 +105,7 @@ def _ways_to_images(stated: StatedPredictions, objects: Objects, manifest: Manif
     """Each gives a row of the index for each stated image. They go by name or by id, in all splits or in one."""
     paths = objects.index["path"].to_pylist()
     stems = [
-        _key(tile_stem(stem_of(path), crop))
+        _key(tile_stem(pathnames.stem(path), crop))
         for path, crop in zip(paths, objects.index["crop"].to_pylist(), strict=True)
     ]
     splits = _split_rows(manifest)

@@ -71,16 +71,12 @@ def _read_results(path: str) -> StatedPredictions:
     boxes_xyxy[:, 2:] += boxes_xyxy[:, :2]
     images, image_numbers = _numbered([(each.image_id, each.file_name) for each in results])
     class_ids, class_numbers = _numbered([each.category_id for each in results])
-    stems = [stem_of(name.replace("\\", "/")) if name else str(id) for id, name in images]
+    stems = [pathnames.stem(name.replace("\\", "/")) if name else str(id) for id, name in images]
     confidences = np.array([each.score for each in results], np.float32)
     image_ids = [id for id, _ in images]
     return StatedPredictions(
         path, True, image_ids, stems, class_ids, image_numbers, class_numbers, boxes_xyxy, confidences
     )
-
-
-def stem_of(path: str) -> str:
-    return pathnames.splitext(pathnames.basename(path))[0]
 
 
 def _hull_xywh(result: _Result) -> tuple[float, float, float, float]:
@@ -104,7 +100,7 @@ def _read_folder(tree: FileTree, folder: str, kpt_shape: KptShape | None) -> Sta
         raise DataError(f"{folder} holds no predictions. Ultralytics writes them with save_txt=True save_conf=True.")
     images, classes, boxes_xyxy, confidences = map(np.concatenate, zip(*parts, strict=True))
     class_ids, class_numbers = np.unique(classes, return_inverse=True)
-    stems = list(map(stem_of, paths))
+    stems = list(map(pathnames.stem, paths))
     return StatedPredictions(
         folder, False, list(stems), stems, class_ids.tolist(), images, class_numbers, boxes_xyxy, confidences
     )
