@@ -11,7 +11,7 @@ import pytest
 
 from tests.conftest import ROOT
 from tests.making import ROW, capped, plain_files, run_cli, run_python, snapshot, write
-from tests.systems import needs_any_file_name, needs_linux_limits, not_on_windows
+from tests.systems import IS_WINDOWS, needs_any_file_name, needs_linux_limits, not_on_windows
 from yoloprep.cli.main import main
 from yoloprep.findings import CAUSES
 
@@ -62,7 +62,7 @@ def test_check_gates_like_a_build_and_writes_nothing(tmp_path, capsys, options, 
         ("build -o cache", 2, "Give a source"),
         ("build . -o cache --img-size 3", 2, "img_size must be"),
         ("build . -o cache --remap 3", 2, "remap must look like"),
-        ("build . -o images/0.jpg/cache", 1, "0.jpg/cache: "),
+        ("build . -o images/0.jpg/cache", 1, "0.jpg/cache: " if IS_WINDOWS else "Not a directory"),
         ("check labels/0.txt", 1, "not a list of images"),
         ("info .", 1, "is not a cache"),
     ],

@@ -171,7 +171,11 @@ def test_the_longest_tail_wins_and_a_worse_match_is_another_image(read):
     }
     read(files, "list.txt")
     missing, found = read.dataset.splits["train"]
-    assert found.image.endswith("x/train/a.jpg") and "/content/train/b.jpg, and by name below" in missing.places_tried
+    drive = Path(found.image).drive
+    assert (
+        found.image.endswith("x/train/a.jpg")
+        and f"tried {drive}/content/train/b.jpg, and by name below" in missing.places_tried
+    )
     with pytest.raises(DataError, match="match it equally well"):
         read({"list.txt": "/content/a.jpg"}, "list.txt")
 

@@ -11,6 +11,7 @@ from PIL import Image
 import yoloprep
 from tests.formats.writers import NAMES, WRITERS, images_of, random_dataset
 from tests.making import ROW, encoded, findings_of, manifest_of, pixels_of, plain_files, relative, samples_of, write
+from tests.systems import IS_CASE_BLIND
 from tests.verify.test_bands import tiff
 from yoloprep.cli.main import main
 from yoloprep.findings import CAUSES
@@ -289,11 +290,12 @@ def test_every_object_is_in_the_cache_or_a_warning_covers_it(tmp_path, seed):
         assert data.as_posix() in str(error)
         return
     stored = {os.path.basename(sample["path"]): sample for sample in samples_of(tmp_path / "cache")}
-    warned = {each["file"].lower() for each in findings_of(tmp_path / "cache") if each["severity"] != "note"}
+    spelled = str.lower if IS_CASE_BLIND else str
+    warned = {spelled(each["file"]) for each in findings_of(tmp_path / "cache") if each["severity"] != "note"}
     names = manifest_of(tmp_path / "cache")["names"]
     for image, path in label_of.items():
         classes = [names[each] for each in stored[image]["classes"]] if image in stored else None
-        assert classes == [thing.name for thing in dataset[image]] or (data / path).as_posix().lower() in warned, (
+        assert classes == [thing.name for thing in dataset[image]] or spelled((data / path).as_posix()) in warned, (
             json.dumps(label_of)
         )
         assert classes != [] or os.path.basename(path).startswith(("Copy", "of-"))

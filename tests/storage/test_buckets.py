@@ -6,14 +6,15 @@ import pytest
 
 import yoloprep
 from tests.making import ROW, contents_of, free_port, manifest_of, plain_files, run_cli, samples_of, write
-from tests.systems import not_under_wine
+from tests.systems import IS_WINDOWS, not_under_wine
 from yoloprep.building.monitor import Monitor
 from yoloprep.cache import lease
 from yoloprep.cli.main import main
 from yoloprep.storage import connections, files, tree
 
 YAML = "train: images/train\nval: val.txt\nnames: [cat]"
-ODD = {"images/train/a [1] +%20é.jpg": 7, "labels/train/a [1] *%20é.txt": ROW * 2, "images/train/bad.jpg": b"junk"}
+ODD_STEM = "a [1] +%20é" if IS_WINDOWS else "a [1] *%20é"
+ODD = {f"images/train/{ODD_STEM}.jpg": 7, f"labels/train/{ODD_STEM}.txt": ROW * 2, "images/train/bad.jpg": b"junk"}
 SMALL = (
     plain_files(12, "train")
     | plain_files(2, "val")

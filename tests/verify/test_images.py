@@ -165,8 +165,10 @@ def test_damaged_files_give_pixels_or_a_finding_and_print_nothing(capfd):
         image = verify(clean[:at] + rng.randbytes(rng.randrange(9)) + clean[at + lost :], 32, max_megapixels=4)
         assert (image.pixels is None) == any(map(rejects, codes(image)))
         assert image.pixels is None or (image.pixels.dtype == np.uint8 and image.pixels.shape[2] == 3)
-    said = capfd.readouterr().err.splitlines()
-    assert not [line for line in said if "OBU" not in line]  # the AVIF decoder of Pillow 12 cannot be silenced
+    said = capfd.readouterr().err
+    if Image.__version__.startswith("12."):  # its AVIF decoder cannot be silenced
+        said = "".join(line for line in said.splitlines() if "OBU" not in line)
+    assert said == ""
 
 
 def test_area_resizing_averages_where_linear_picks():
@@ -194,7 +196,8 @@ def test_real_files_of_every_format(real_data, capfd):
             is_rounded_otherwise = "16" in path.name and path.suffix.startswith(".tif")  # OpenCV divides those by 257
             assert np.abs(image.pixels.astype(int) - expected).max() <= 2 * is_rounded_otherwise, path
             compared += 1
-    assert compared > 160
+    reads_every_kind = cv2.__version__ >= "5" and sys.platform == "linux"
+    assert compared > (180 if reads_every_kind else 160)
 
 
 @pytest.mark.parametrize(
