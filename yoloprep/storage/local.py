@@ -121,6 +121,10 @@ def is_folder(path: str) -> bool:
     return os.path.isdir(native(path))
 
 
+def exists(path: str) -> bool:
+    return os.path.exists(native(path))
+
+
 def is_taken(path: str) -> bool:
     """By a file, a folder or a link, even a dead one."""
     return os.path.lexists(native(path))
@@ -137,7 +141,7 @@ def can_list(folder: str) -> bool:
 def dead_links_target(path: str) -> str | None:
     """None for anything but a link that leads nowhere."""
     with contextlib.suppress(OSError, ValueError):
-        return None if os.path.exists(native(path)) else os.readlink(native(path))
+        return None if exists(path) else os.readlink(native(path))
     return None
 
 
