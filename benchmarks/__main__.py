@@ -13,6 +13,8 @@ from tests.tools import peer
 MODULES = {
     "loading": ["loader", "recipes", "ranks"],
     "tasks": ["tasks"],
+    "training": ["epochs"],
+    "scaling": ["threads", "cores"],
     "adapters": ["adapters", "pretrained_detr"],
     "media": ["tiles", "video", "grey", "media_memory"],
     "sweeps": ["sweep", "gil"],
@@ -30,7 +32,7 @@ HOMES = {name: module for module, names in MODULES.items() for name in names}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(HOMES))
-parser.add_argument("--data", required=True, help="a folder that holds coco128/, phone-photos/ and voc-bccd/")
+parser.add_argument("--data", default="data", help="a folder that holds coco128/, phone-photos/ and voc-bccd/")
 parser.add_argument("--work", help="keep the generated datasets here, for the next run")
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - HOMES.keys():

@@ -28,7 +28,7 @@ def bare(root, output, size, durable=False):
 
     output.mkdir()
     with ThreadPoolExecutor(usable_cores()) as threads:
-        list(threads.map(work, np.array_split(sorted(root.glob("images/*")), usable_cores())))
+        list(threads.map(work, np.array_split(sorted(root.glob("images/**/*.jpg")), usable_cores())))
 
 
 if __name__ == "__main__":

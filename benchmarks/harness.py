@@ -1,5 +1,6 @@
 """Timing and reporting. Contenders take turns, so that a noisy minute hurts them alike; the median is reported."""
 
+import contextlib
 import itertools
 import os
 import statistics
@@ -39,6 +40,17 @@ def seconds_of(function, *arguments, **options):
     started = time.perf_counter()
     function(*arguments, **options)
     return time.perf_counter() - started
+
+
+@contextlib.contextmanager
+def on_cores(count):
+    """Binds this thread to that many cores, and with it the threads and processes that it starts."""
+    everything = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(everything)[:count])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, everything)
 
 
 def python(*arguments):
