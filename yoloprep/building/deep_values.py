@@ -1,17 +1,18 @@
 """The one mapping to 8 bits that all of a dataset's deep images get. It follows from some of them, chosen by name."""
 
 import contextlib
-import heapq
-import os
 import struct
 from dataclasses import replace
 
+import numpy as np
+import pyarrow.compute as pc
 import xxhash
 
 from yoloprep.building.image_files import map_contents
 from yoloprep.model.pixel_format import RGB
 from yoloprep.settings import Settings, ValueRange, stated_value_range
 from yoloprep.sources.dataset import Dataset
+from yoloprep.sources.references import ROWS_AT_ONCE, References
 from yoloprep.storage import files
 from yoloprep.storage.seekable import open_seekable
 from yoloprep.verify.bands import wanted_bands
@@ -19,7 +20,7 @@ from yoloprep.verify.decoders import Rejected, decoding_deep, is_deep_picture
 from yoloprep.verify.tiff import MAGIC, opened_tiff
 from yoloprep.verify.value_ranges import Values, range_for, values_of
 
-MAY_BE_DEEP = (".png", ".tif", ".tiff", ".pgm", ".ppm", ".jp2", ".j2k", ".jpx")
+MAY_BE_DEEP = r"\.(png|tiff?|pgm|ppm|jp2|j2k|jpx)$"
 MOST_HEADERS = 64  # from all over a split, and as many again that are each the first of a folder
 MOST_IMAGES = 32
 MOST_BYTES = 2**28
@@ -32,7 +33,7 @@ def value_range_of(dataset: Dataset, settings: Settings) -> ValueRange | None:
         return stated
     settings = replace(settings, channels=dataset.facts.channels)
     for references in dataset.splits.values():
-        candidates = _candidates([each.image for each in references if each.image.lower().endswith(MAY_BE_DEEP)])
+        candidates = _candidates(references)
         deep = [
             path for path, is_deep in zip(candidates, files.overlapped(_is_deep, candidates), strict=True) if is_deep
         ]
@@ -41,15 +42,25 @@ def value_range_of(dataset: Dataset, settings: Settings) -> ValueRange | None:
     return None
 
 
-def _candidates(paths: list[str]) -> list[str]:
+def _candidates(references: References) -> list[str]:
     """The order depends on their names alone, so it survives moving the dataset, and most additions to it."""
+    images = references.images
+    may_be_deep = pc.match_substring_regex(images.names, MAY_BE_DEEP, ignore_case=True)
+    ranks = np.zeros(len(references), np.uint64)
+    rows = np.flatnonzero(may_be_deep)
+    firsts: dict[tuple[int, bytes], int] = {}  # of each folder and suffix
+    for batch in np.array_split(rows, len(rows) // ROWS_AT_ONCE + 1):
+        names = images.names.take(batch).to_pylist()
+        ranks[batch] = [xxhash.xxh3_64_intdigest(name) for name in names]
+        folders = images.prefixes.indices.take(batch).to_pylist()
+        for row, folder, name in zip(batch.tolist(), folders, names, strict=True):
+            firsts.setdefault((folder, name[-3:]), row)
 
-    def rank(path: str) -> int:
-        return xxhash.xxh3_64_intdigest(os.fsencode(path.rpartition("/")[2]))
+    def lowest(among: np.ndarray) -> np.ndarray:
+        return among[np.argsort(ranks[among], kind="stable")[:MOST_HEADERS]]
 
-    of_each_folder = {(path.rpartition("/")[0], path[-3:]): path for path in reversed(paths)}
-    chosen = heapq.nsmallest(MOST_HEADERS, paths, rank) + heapq.nsmallest(MOST_HEADERS, of_each_folder.values(), rank)
-    return list(dict.fromkeys(chosen))
+    chosen = np.concatenate([lowest(rows), lowest(np.array(list(firsts.values()), np.int64)[::-1])])
+    return list(dict.fromkeys(each.image for each in references.take(chosen)))
 
 
 def _is_deep(path: str) -> bool:

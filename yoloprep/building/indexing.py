@@ -1,8 +1,7 @@
 """Writing a finished part: its index and its findings."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -13,17 +12,14 @@ from yoloprep.building.fitting import Fitted, FittedLabels, fit_labels
 from yoloprep.building.instances import JudgedLabels
 from yoloprep.building.job import Job
 from yoloprep.building.ledger import findings_table
-from yoloprep.building.parts import IMAGE, TILE, Part, images_array
-from yoloprep.building.pixels import StoredShare
+from yoloprep.building.parts import IMAGE, TILE, Part
 from yoloprep.building.reuse.memo import write_memo
 from yoloprep.building.small_boxes import sizes_needed
-from yoloprep.building.spill import restore
 from yoloprep.building.tally import Tally
 from yoloprep.building.tiling import Tiles, are_left_out, cut_to_tiles
 from yoloprep.cache.manifest import MemoEntry, StoredFile
 from yoloprep.cache.shards import stored_as_named
 from yoloprep.cache.tables import CROWD, INDEX, SET_ASIDE, are_later_tiles, write_table
-from yoloprep.errors import CacheError
 from yoloprep.findings import Finding
 from yoloprep.model.facts import DatasetFacts
 from yoloprep.model.samples import KEY_FIELDS
@@ -55,21 +51,6 @@ class IndexedPart:
     files: dict[str, StoredFile]  # all that it needs, shards included
     live_bytes: dict[str, int]  # by shard
     decoded: int
-
-
-def join_images(shares: Iterable[StoredShare], job: Job) -> Part:
-    """One part, from the scratch folder, with what became of its images."""
-    shares = list(shares)
-    part = restore(shares[0].part, job)
-    pending = part.pending("image")
-    images = [image for share in shares for image in share.images]
-    if job.mode != "dry-run":
-        # A cluster that loses a worker may list the source again, and must not mix up the two listings.
-        expected = zip(pending.tolist(), part.column("path").take(pending).to_pylist(), strict=True)
-        if {(image.row, image.path) for image in images} != set(expected):
-            raise CacheError("The source changed while a part of the job was being retried. Run it again.")
-    records = images_array(record for share in shares for record in share.records)
-    return replace(part.filled("image", [image.row for image in images], records), decoded=len(pending))
 
 
 def write_index(part: Part, job: Job) -> IndexedPart:

@@ -27,6 +27,7 @@ class _InThisProcess:
     monitor: Monitor = field(default_factory=Monitor)
     shared: dict[object, Any] = field(default_factory=dict)
     lock: threading.Lock = field(default_factory=threading.Lock)
+    ask_leader: Callable[..., Any] | None = None  # in a helper process
 
 
 _STARTED_HERE: dict[str, _InThisProcess] = {}  # by run
@@ -73,6 +74,19 @@ class Job:
         finally:
             del _STARTED_HERE[self.run_id]
 
+    @property
+    def is_local(self) -> bool:
+        return self.run_id in _STARTED_HERE
+
+    def follow(self, ask_leader: Callable[..., Any], monitor: Monitor) -> None:
+        """In a helper process, for as long as it lives."""
+        _STARTED_HERE[self.run_id] = _InThisProcess(monitor, ask_leader=ask_leader)
+
+    def in_the_leader(self, function: Callable[..., Shared], *arguments: Any) -> Shared:
+        """`function(self, *arguments)`. A helper process leaves it to its leader, so that they share what it keeps."""
+        ask_leader = self._here.ask_leader
+        return ask_leader(function, *arguments) if ask_leader else function(self, *arguments)
+
     def shared(self, make: Callable[["Job"], Shared]) -> Shared:
         """`make(self)`, once for all of this process's threads."""
         here = self._here
@@ -89,7 +103,7 @@ class Job:
             with explained():
                 yield
         except Exception as error:
-            if self.run_id in _STARTED_HERE:
+            if self.is_local:
                 self.monitor.stop(error)
             elif isinstance(error, YoloprepError):
                 failure = {"message": str(error), "is_usage": isinstance(error, UsageError)}

@@ -12,6 +12,7 @@ from yoloprep.findings import Finding
 from yoloprep.model.facts import DatasetFacts
 from yoloprep.model.labels import FINDING, LABELS
 from yoloprep.model.samples import KEY_FIELDS
+from yoloprep.sources.references import IN_CLIP
 from yoloprep.storage.files import checksum
 
 Item = TypeVar("Item")
@@ -65,9 +66,6 @@ TILE = pa.struct(
         ("shard_bytes", pa.int64()),
         ("offset", pa.int64()),
     ]
-)
-IN_CLIP = pa.struct(
-    [("identity", pa.uint64()), ("time", pa.int64()), *((name, pa.int32()) for name in ("run", "height", "width"))]
 )
 IMAGE = pa.struct(
     [

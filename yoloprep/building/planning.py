@@ -2,13 +2,11 @@
 
 import itertools
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import xxhash
 
 from yoloprep.building.facts import settle_facts
 from yoloprep.building.instances import JudgedLabels
@@ -16,18 +14,16 @@ from yoloprep.building.job import Job
 from yoloprep.building.label_stats import LabelStats
 from yoloprep.building.parts import Part, in_order
 from yoloprep.building.space import JPEG_COMPRESSION, estimate_raw_bytes, require_space
-from yoloprep.building.spill import SpilledPart, restore, spill_facts, spill_samples
+from yoloprep.building.spill import SpilledPart, spill_facts, spill_samples
 from yoloprep.building.tally import Tally, by_split
 from yoloprep.building.verdict import reason_to_fail
 from yoloprep.cache.shards import SHARD_BYTES
 from yoloprep.errors import DataError
 from yoloprep.findings import Finding
 from yoloprep.model.facts import DatasetFacts
-from yoloprep.sources.dataset import InClip
-from yoloprep.storage import pathnames
 
 SHARD_IMAGES = 4096
-FIRST_RUN = 2**32  # the keys of runs of frames lie past those of shards
+POOL_IMAGES = 2**16
 MAX_NEW_SHARDS = 16384  # a loader maps every shard, and Linux allows a process 65,530 mappings
 
 
@@ -54,21 +50,7 @@ class ShardAssignment(NamedTuple):
     first_shard: int
     shard_count: int
     first_turn: int
-
-
-class PendingImage(NamedTuple):
-    row: int
-    path: bytes
-    file_bytes: int
-    frame: int | None = None
-    in_clip: InClip | None = None
-
-
-class ShardShare(NamedTuple):
-    """The images that one part sends to one shard. A part with none sends an empty share, so that it is not lost."""
-
-    part: SpilledPart
-    images: list[PendingImage]
+    pool_count: int  # see dealing.py
 
 
 def stats_of(part: Part, job: Job) -> PartStats:
@@ -112,11 +94,12 @@ def _assignments(parts: list[PartStats], facts_file: str, job: Job) -> Iterator[
     for _, group in itertools.groupby(parts, lambda part: part.split):
         of_split = list(group)
         shard_count = _shard_count(of_split, job)
+        pool_count = min(sum(part.pending_images for part in of_split) // POOL_IMAGES + 1, shard_count)
         turn = 0
         for part in of_split:
             spilled = SpilledPart(part.number, part.samples_file, facts_file)
             has_work = part.pending_images > 0 and job.mode != "dry-run"
-            yield ShardAssignment(spilled, has_work, first_shard, shard_count, turn)
+            yield ShardAssignment(spilled, has_work, first_shard, shard_count, turn, pool_count)
             turn += part.pending_images
         first_shard += shard_count
 
@@ -130,32 +113,3 @@ def _shard_count(parts: list[PartStats], job: Job) -> int:
     wanted = min(max(stored_bytes / SHARD_BYTES[job.settings.pixels], images / SHARD_IMAGES), MAX_NEW_SHARDS)
     for_each_worker = math.ceil(wanted / job.workers)
     return max(min(for_each_worker * job.workers, images), 1)
-
-
-def shares_by_shard(assignment: ShardAssignment, job: Job) -> list[tuple[int, ShardShare]]:
-    """Each shard gets an even sample of the split, however the source is sorted, and as many bytes to decode.
-
-    A run of frames stays together, since it can only be decoded in order.
-    """
-    if not assignment.has_work:
-        return [(assignment.first_shard, ShardShare(assignment.part, []))]
-    part = restore(assignment.part, job)
-    paths = part.column("path").to_pylist()
-    sizes = part.numbers("file_bytes")
-    is_frame = ~part.is_pending("in_clip")
-    pending = part.pending("image")
-    rows = np.random.default_rng(part.number).permutation(pending[~is_frame[pending]])
-    rows = rows[np.argsort(sizes[rows], kind="stable")]
-    by_shard = defaultdict(list)
-    for turn, row in enumerate(rows.tolist(), assignment.first_turn):
-        shard = assignment.first_shard + turn % assignment.shard_count
-        by_shard[shard].append(PendingImage(row, paths[row], int(sizes[row])))
-    rows = pending[is_frame[pending]]
-    frames = zip(
-        rows.tolist(), *(part.column(name).take(rows).to_pylist() for name in ("frame", "in_clip")), strict=True
-    )
-    for row, frame, fields in frames:
-        in_clip = InClip(**fields)
-        run = repr([part.split, pathnames.dirname(paths[row]), in_clip.run]).encode()
-        by_shard[FIRST_RUN + xxhash.xxh32_intdigest(run)].append(PendingImage(row, paths[row], 0, frame, in_clip))
-    return [(shard, ShardShare(assignment.part, images)) for shard, images in by_shard.items()]

@@ -18,7 +18,7 @@ SUFFIX = ".spill"
 
 
 class SpilledPart(NamedTuple):
-    """A part once the plan has settled the dataset's facts. It is small enough to travel with each of its images."""
+    """A part once the plan has settled the dataset's facts."""
 
     number: int
     samples_file: str
@@ -53,13 +53,13 @@ def spill_facts(facts: DatasetFacts, job: Job) -> str:
 def restore(spilled: SpilledPart, job: Job) -> Part:
     samples = _read_samples(spilled.samples_file, job)
     metadata = samples.schema.metadata
-    facts = restore_facts(spilled, job)
+    facts = restore_facts(spilled.facts_file, job)
     findings = [Finding(*each) for each in json.loads(metadata[b"findings"])]
     return Part(metadata[b"split"].decode(), spilled.number, samples.replace_schema_metadata(), facts, findings)
 
 
-def restore_facts(spilled: SpilledPart, job: Job) -> DatasetFacts:
-    return msgspec.convert(json.loads(files.read(f"{job.scratch}/{spilled.facts_file}")), DatasetFacts)
+def restore_facts(facts_file: str, job: Job) -> DatasetFacts:
+    return msgspec.convert(json.loads(files.read(f"{job.scratch}/{facts_file}")), DatasetFacts)
 
 
 def _read_samples(name: str, job: Job) -> pa.Table:

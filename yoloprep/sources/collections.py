@@ -12,9 +12,10 @@ from yoloprep.formats.interface import (
     encoding_findings,
     problem_of,
 )
-from yoloprep.sources.dataset import Dataset, Reference
+from yoloprep.sources.dataset import Dataset
 from yoloprep.sources.layout import split_in, split_of_file, split_of_folder
 from yoloprep.sources.locate import locate_images
+from yoloprep.sources.references import Reference, References
 from yoloprep.sources.search import Search
 from yoloprep.storage import files, pathnames
 from yoloprep.storage.encoding import decode
@@ -67,13 +68,13 @@ def _list_collection(search: Search, path: str, label_format: Format) -> Collect
     return collection
 
 
-def _references(shares: list[tuple[Reference, bytes]], path: str, label_format: Format) -> list[Reference]:
+def _references(shares: list[tuple[Reference, bytes]], path: str, label_format: Format) -> References:
     if label_format.shares_are_lines:
         lines: dict[Reference, list[bytes]] = {}
         for reference, share in shares:
             lines.setdefault(reference, []).append(share)
         shares = [(reference, b"\n".join(own)) for reference, own in lines.items()]
-    return [Reference(each.image, path, label_format.name, share, *each[4:]) for each, share in shares]
+    return References.of(Reference(each.image, path, label_format.name, share, *each[4:]) for each, share in shares)
 
 
 def _locate(search: Search, path: str, collection: Collection, other_bases: tuple[str, ...]) -> list[Reference]:
@@ -89,12 +90,13 @@ def _locate(search: Search, path: str, collection: Collection, other_bases: tupl
         bases += [top, *(pathnames.join(top, name) for name in USUAL_IMAGE_FOLDERS if search.holds(top))]
     bases = list(filter(search.tree.is_folder, dict.fromkeys(bases)))
     images = collection.images
-    found = locate_images(search, [image.path for image in images], bases)
+    found = dict(locate_images(search, (image.path for image in images), bases))
     lost = [at for at, image in enumerate(images) if found[at].places_tried and image.other_path]
-    for at, second in zip(lost, locate_images(search, [str(images[at].other_path) for at in lost], bases), strict=True):
+    for number, second in locate_images(search, (str(images[at].other_path) for at in lost), bases):
+        at = lost[number]
         if not second.places_tried:
             found[at] = second._replace(guessed_from=images[at].path)
-    return found
+    return [found[at] for at in range(len(images))]
 
 
 def _folders_of_its_split(search: Search, path: str, top: str) -> list[str]:

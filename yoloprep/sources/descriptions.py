@@ -8,6 +8,7 @@ from yoloprep.sources.data_yaml import read_data_yaml
 from yoloprep.sources.dataset import Dataset
 from yoloprep.sources.entries import TrainNotFound
 from yoloprep.sources.recognising import glimpse
+from yoloprep.sources.references import References
 from yoloprep.sources.search import Search
 from yoloprep.storage import pathnames
 
@@ -78,6 +79,7 @@ def _is_surely_a_datasets(path: str) -> bool:
 
 def _refuse_a_stock_file(path: str, dataset: Dataset) -> None:
     """A trainer's own coco8.yaml has an images/train too, and would name any dataset's classes."""
-    is_guessed = all(each.guessed_from or each.places_tried for each in dataset.splits.get("train", []))
+    train = dataset.splits.get("train", References())
+    is_guessed = (train.has("guessed_from") | train.has("places_tried")).all()
     if is_guessed and re.search(r"^download\s*:", glimpse(path), re.MULTILINE):
         raise TrainNotFound(f"{path} describes a dataset that has not been downloaded. Give the folder of images.")

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from yoloprep.errors import DataError
 from yoloprep.model.image_names import is_video
 from yoloprep.sources.collections import ImagesNotFound
-from yoloprep.sources.dataset import Dataset, Reference
+from yoloprep.sources.dataset import Dataset
 from yoloprep.sources.folders import read_image_folder
 from yoloprep.sources.lists import read_list
 from yoloprep.sources.locate import locate_entry
 from yoloprep.sources.names import merged
+from yoloprep.sources.references import Reference, References
 from yoloprep.sources.search import Search
 from yoloprep.sources.videos import read_videos, videos_below
 
@@ -55,8 +56,8 @@ def _read_entry(search: Search, found: Reference, split: str, bases: Sequence[st
     except ImagesNotFound:
         if split == "train":
             raise
-        return Dataset({split: []})
-    dataset.splits = {split: dataset.splits.get(split, [])}
+        return Dataset({split: References()})
+    dataset.splits = {split: dataset.splits.get(split, References())}
     return dataset
 
 

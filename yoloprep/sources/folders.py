@@ -1,17 +1,21 @@
 """Folders of images."""
 
-from yoloprep.model.image_names import is_image
-from yoloprep.sources.dataset import Reference
+from yoloprep.model.image_names import IMAGE_SUFFIXES, is_image
 from yoloprep.sources.pairing import DEFAULT_FORMATS, pair, usual_label_folders
+from yoloprep.sources.path_columns import names_column, texts_of
+from yoloprep.sources.references import References, texts_column
 from yoloprep.sources.search import Search
 from yoloprep.storage import pathnames
 from yoloprep.storage.entries import is_hidden
 
 
-def read_image_folder(search: Search, top: str, guessed_from: str | None = None) -> list[Reference]:
+def read_image_folder(search: Search, top: str, guessed_from: str | None = None) -> References:
     """All images at or below `top`, with their labels."""
-    paths = [f"{folder}/{name}" for folder, names in search.tree.walk(top) for name in names if is_image(name)]
-    images = [Reference(path, guessed_from=guessed_from and guessed_from + path[len(top) :]) for path in paths]
+    names = {folder: names_column(own.ending(*IMAGE_SUFFIXES)) for folder, own in search.tree.walk(top)}
+    images = References.in_folders(names)
+    if guessed_from:
+        written = (f"{guessed_from}{folder[len(top) :]}/{name}" for folder in names for name in texts_of(names[folder]))
+        images = images.with_columns(guessed_from=texts_column(written))
     _refuse_dead_links(search, top)
     _watch_label_folders(search, top)
     return pair(search, images)

@@ -1,8 +1,9 @@
 """Pascal VOC's ImageSets/: a list of image names for each split."""
 
-from yoloprep.sources.dataset import Dataset, Reference
+from yoloprep.sources.dataset import Dataset
 from yoloprep.sources.folders import read_image_folder
 from yoloprep.sources.layout import is_images_folder, split_named
+from yoloprep.sources.references import Reference, References
 from yoloprep.sources.search import Search, read_lines
 from yoloprep.storage import pathnames
 
@@ -44,7 +45,7 @@ def read_image_sets(search: Search, folder: str) -> Dataset:
         search.read.add(path)
         ids = filter(None, (line.strip("\"',;") for line in read_lines(path)))
         listed = [by_name.get(each) or Reference(f"{images}/{each}", places_tried=f"listed in {path}") for each in ids]
-        dataset.add(split, listed, path)
+        dataset.add(split, References.of(listed), path)
     if any(path.endswith("/trainval.txt") for path in lists):
         dataset.hold_out_val()
     return dataset

@@ -2,13 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
 
 from yoloprep.errors import DataError
-from yoloprep.model.image_names import is_image
-from yoloprep.sources.dataset import Reference
+from yoloprep.model.image_names import IMAGE_SUFFIXES
+from yoloprep.sources.references import Reference
 from yoloprep.sources.search import Search
 from yoloprep.storage import pathnames
+from yoloprep.storage.file_names import FileNames
 from yoloprep.storage.pathnames import is_of_another_system, resolve
 from yoloprep.support.text import fold, path_text
 
@@ -35,16 +38,31 @@ def places(search: Search, written: str, bases: Sequence[str]) -> list[str]:
 class _Tails:
     """Local paths by every tail of theirs."""
 
-    def __init__(self, paths: Iterable[str]) -> None:
-        self._by_name: dict[str, list[str]] = {}
+    def __init__(self, contents: dict[str, FileNames], folders: Iterable[str] = ()) -> None:
+        """Of these files and these folders. A path is spelled out only once its name is asked for."""
+        self._groups = [(f"{folder}/", names) for folder, names in contents.items()]
+        self._groups[:0] = [(path[: path.rfind("/") + 1], FileNames([pathnames.basename(path)])) for path in folders]
+        self._starts = np.cumsum([0, *(len(names) for _, names in self._groups)])
+        digests = np.fromiter((hash(fold(name)) for _, names in self._groups for name in names), np.int64)
+        self._order = np.argsort(digests, kind="stable")
+        self._digests = digests[self._order]
+        self._known_digests: set[int] = set()
         self._by_tail: dict[Tail, list[str]] = {}
-        for path in paths:
-            self._by_name.setdefault(fold(pathnames.basename(path)), []).append(path)
+
+    def _new_paths_named(self, name: str) -> Iterator[str]:
+        digest = hash(name)
+        if digest in self._known_digests:
+            return
+        self._known_digests.add(digest)
+        for place in self._order[self._digests.searchsorted(digest) : self._digests.searchsorted(digest, "right")]:
+            group = self._starts.searchsorted(place, "right") - 1
+            prefix, names = self._groups[group]
+            yield prefix + names[place - self._starts[group]]
 
     def longest(self, written: str) -> tuple[int, list[str]]:
         """The length of the longest tail that matches, and the paths that have it."""
         parts = _parts(written)
-        for path in self._by_name.pop(parts[-1], []) if parts else []:
+        for path in self._new_paths_named(parts[-1]) if parts else []:
             local = _parts(path)
             for start in range(len(local)):
                 self._by_tail.setdefault(local[start:], []).append(path)
@@ -62,13 +80,17 @@ def _only(written: str, matches: list[str]) -> str:
     return (same_case or matches)[0]
 
 
-def locate_images(search: Search, written_paths: Sequence[str], bases: Sequence[str]) -> list[Reference]:
-    """Each image: relative to one of `bases`, else by the longest matching tail below the root, else as missing."""
-    written_paths = [_as_file_name(written.strip()) for written in written_paths]
-    references: list[Reference] = []
+def locate_images(
+    search: Search, written_paths: Iterable[str], bases: Sequence[str]
+) -> Iterator[tuple[int, Reference]]:
+    """Each image with its number, in any order.
+
+    It is relative to one of `bases`, else found by the longest matching tail below the root, else missing.
+    """
     folders: dict[str, list[str]] = {}
-    lost: dict[str, list[int]] = {}  # by the folder as written
-    for written in written_paths:
+    lost: dict[str, dict[int, str]] = {}  # by the folder as written
+    for number, line in enumerate(written_paths):
+        written = _as_file_name(line.strip())
         cut = max(written.rfind("/"), written.rfind("\\")) + 1
         folder = written[:cut]
         name = written[cut:]
@@ -76,26 +98,29 @@ def locate_images(search: Search, written_paths: Sequence[str], bases: Sequence[
             folders[folder] = places(search, folder, bases)
         place = next((place for place in folders[folder] if name in search.tree.listing(place).files), None)
         if place is None:
-            lost.setdefault(folder, []).append(len(references))
-        references.append(Reference(written if place is None else f"{place.rstrip('/')}/{name}"))
+            lost.setdefault(folder, {})[number] = written
+        else:
+            yield number, Reference(f"{place.rstrip('/')}/{name}")
+    for folder, own in lost.items():
+        yield from zip(own, _guesses(search, list(own.values()), folders[folder], bases), strict=True)
 
-    if lost and search.root not in search.tails:
-        search.tails[search.root] = _Tails(search.paths_ending(""))
-    for folder, indices in lost.items():
-        for place in folders[folder]:
-            search.tree.refuse_dead_link(place)
-        matches = [search.tails[search.root].longest(written_paths[index]) for index in indices]
-        # An image that matches worse than the others of its folder is missing: what it matches is another image.
-        needed = max(1, *(length for length, _ in matches))
-        homes = {place for place in folders[folder] if any(map(is_image, search.tree.listing(place).files))}
-        for index, (length, paths) in zip(indices, matches, strict=True):
-            written = written_paths[index]
-            paths = [path for path in paths if pathnames.dirname(path) in homes] if homes else paths
-            if paths and (homes or length == needed):
-                references[index] = Reference(_only(written, paths), guessed_from=written)
-            else:
-                references[index] = _missing(search, written, bases)
-    return references
+
+def _guesses(search: Search, lost: list[str], tried: list[str], bases: Sequence[str]) -> Iterator[Reference]:
+    """For the images of one folder as written, which are in none of the folders that were tried for it."""
+    for place in tried:
+        search.tree.refuse_dead_link(place)
+    if search.root not in search.tails:
+        search.tails[search.root] = _Tails(search.contents)
+    matches = list(map(search.tails[search.root].longest, lost))
+    # An image that matches worse than the others of its folder is missing: what it matches is another image.
+    needed = max(1, *(length for length, _ in matches))
+    homes = {place for place in tried if any(search.tree.listing(place).files.ending(*IMAGE_SUFFIXES))}
+    for written, (length, paths) in zip(lost, matches, strict=True):
+        paths = [path for path in paths if pathnames.dirname(path) in homes] if homes else paths
+        if paths and (homes or length == needed):
+            yield Reference(_only(written, paths), guessed_from=written)
+        else:
+            yield _missing(search, written, bases)
 
 
 def locate_entry(search: Search, written: str, bases: Sequence[str]) -> Reference:
@@ -105,7 +130,7 @@ def locate_entry(search: Search, written: str, bases: Sequence[str]) -> Referenc
         if search.tree.is_folder(place) or search.tree.is_file(place):
             return Reference(place)
     is_file = "." in _parts("root/" + written)[-1]
-    length, matches = _Tails([*search.contents, *(search.paths_ending("") if is_file else [])]).longest(written)
+    length, matches = _Tails(search.contents if is_file else {}, folders=search.contents).longest(written)
     if length == 1 and _parts(written)[-1] == "images":  # every split's folder is called that
         matches = [path for path in matches if search.root in (path, pathnames.dirname(path))]
     if matches:

@@ -7,6 +7,7 @@ from yoloprep.formats.interface import encoding_findings
 from yoloprep.model.facts import DatasetFacts
 from yoloprep.settings import DROP, Settings
 from yoloprep.sources.dataset import Dataset
+from yoloprep.sources.references import References
 from yoloprep.sources.search import Search
 from yoloprep.storage import files
 from yoloprep.storage.encoding import decode
@@ -63,10 +64,10 @@ def joined(parts: list[tuple[str, Dataset]]) -> Dataset:
         keypoint_names=list(dict.fromkeys(name for each in stated for name in each.keypoint_names or [])) or None,
     )
     whole = Dataset({}, facts)
-    for _, dataset in parts:
-        for split, references in dataset.splits.items():
-            whole.splits.setdefault(split, []).extend(references)
-            whole.splits_from.setdefault(split, []).extend(dataset.splits_from.get(split, []))
+    for split in dict.fromkeys(split for _, dataset in parts for split in dataset.splits):
+        having = [dataset for _, dataset in parts if split in dataset.splits]
+        places = [place for dataset in having for place in dataset.splits_from.get(split, [])]
+        whole.add(split, References.joined(dataset.splits[split] for dataset in having), *places)
     return whole
 
 

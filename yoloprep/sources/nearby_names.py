@@ -65,8 +65,8 @@ def _take_names(search: Search, dataset: Dataset, paths: list[str]) -> None:
 
 
 def _folders_on_the_way(search: Search, dataset: Dataset) -> set[str]:
-    folders = {reference.folder for reference in dataset.references()}
-    folders |= {reference.label.rpartition("/")[0] for reference in dataset.references() if reference.label}
+    folders = dataset.image_folders()
+    folders |= {folder for part in dataset.splits.values() for folder in part.labels.folders()}
     folders |= {
         pathnames.dirname(anchor) for anchor in map(images_folder_of, folders) if anchor and search.holds(anchor)
     }
@@ -81,7 +81,7 @@ def _files_in(search: Search, folders: Iterable[str]) -> list[str]:
     """Those that could hold names. The label files, which may be millions, are passed over quickly."""
     endings = ("s.txt", "list.txt", ".names", ".labels", ".yaml", ".yml")
     listings = ((folder, search.tree.listing(folder).visible_files) for folder in sorted(folders))
-    return [f"{folder}/{name}" for folder, names in listings for name in names if name.lower().endswith(endings)]
+    return [f"{folder}/{name}" for folder, names in listings for name in names.ending(*endings)]
 
 
 def _is_stock(path: str) -> bool:

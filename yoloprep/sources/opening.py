@@ -1,10 +1,12 @@
 """From what the user gave to one checked Dataset."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
 
 from yoloprep.errors import DataError
 from yoloprep.formats import format_named
@@ -13,11 +15,13 @@ from yoloprep.settings import SPLITS, Settings, parse_kpt_shape
 from yoloprep.sources.accounting import account_for_the_rest
 from yoloprep.sources.class_lists import Source, joined_classes
 from yoloprep.sources.data_yaml import names_in_yaml
-from yoloprep.sources.dataset import Dataset, Reference
+from yoloprep.sources.dataset import Dataset
 from yoloprep.sources.entries import no_images
 from yoloprep.sources.names import joined, read_names_file
 from yoloprep.sources.reading import read_source
+from yoloprep.sources.references import References
 from yoloprep.sources.search import Search
+from yoloprep.storage.file_names import FileNames
 from yoloprep.storage.tree import FileTree
 from yoloprep.storage.yaml_file import read_yaml
 from yoloprep.support.text import excerpt, path_text
@@ -32,7 +36,7 @@ def open_dataset(tree: FileTree, sources: Sequence[str], settings: Settings) -> 
     given: list[tuple[str | None, str]] = [(None, tree.as_listed(source)) for source in sources]
     given += [(split, tree.as_listed(path)) for split in SPLITS for path in settings.sources_of(split)]
     whole = Search(tree, "/", settings)
-    searched: dict[str, list[str]] = {}
+    searched: dict[str, FileNames] = {}
     parts: list[Source] = []
     for split, path in given:
         dataset, search = read_source(tree, path, settings)
@@ -75,7 +79,7 @@ def _require_given_folders(tree: FileTree, settings: Settings) -> None:
 
 
 def _keep_as_one_split(dataset: Dataset, search: Search, split: str, path: str) -> None:
-    chosen = dataset.splits.get(split) or list(dataset.references())
+    chosen = dataset.splits.get(split) or dataset.references()
     if not chosen and len(search.settings.sources_of(split)) > 1:
         raise no_images(f"{path}, given as --{split},")
     _keep_only(dataset, search, {split: chosen})
@@ -90,24 +94,25 @@ def _drop_replaced_splits(dataset: Dataset, search: Search) -> None:
     search.findings = [each for each in search.findings if each.split not in replaced]
 
 
-def _keep_only(dataset: Dataset, search: Search, splits: dict[str, list[Reference]]) -> None:
-    """The labels of the others are left out at the user's word, so they need no warning."""
-    search.read.update(each.label for each in dataset.references() if each.label and splits != dataset.splits)
+def _keep_only(dataset: Dataset, search: Search, splits: dict[str, References]) -> None:
+    if splits != dataset.splits:
+        search.left_out += dataset.splits.values()
     dataset.splits = splits
 
 
 def _gather(whole: Search, search: Search) -> None:
     whole.accept(search)
+    whole.left_out += search.left_out
     whole.label_files |= search.label_files
     for folder, served in search.label_folders.items():
         whole.label_folders.setdefault(folder, set()).update(served)
 
 
-def _present_splits(search: Search, dataset: Dataset, sources: dict[str | None, str]) -> dict[str, list[Reference]]:
+def _present_splits(search: Search, dataset: Dataset, sources: dict[str | None, str]) -> dict[str, References]:
     """A list whose images were never downloaded is a missing split too."""
     present = {}
     for split in filter(dataset.splits.get, SPLITS):
-        if split == "train" or not all(each.places_tried for each in dataset.splits[split]):
+        if split == "train" or not dataset.splits[split].has("places_tried").all():
             present[split] = dataset.splits[split]
     where = sources.get("train") or sources.get(None)
     if not present or (where and "train" not in present):
@@ -121,9 +126,8 @@ def _present_splits(search: Search, dataset: Dataset, sources: dict[str | None, 
 
 def _number_the_source(dataset: Dataset, number: int) -> None:
     if number:
-        dataset.splits = {
-            split: [each._replace(source=number) for each in references] for split, references in dataset.splits.items()
-        }
+        for split, part in dataset.splits.items():
+            dataset.splits[split] = part.with_columns(source=pa.repeat(pa.scalar(number, pa.int32()), len(part)))
 
 
 def _require_same_keypoints(sources: list[Source]) -> None:
@@ -166,17 +170,18 @@ def _settle_names(search: Search, dataset: Dataset, sources: list[Source]) -> No
 
 
 def _refuse_numbers_beside_names(dataset: Dataset) -> None:
+    if len({format_named(name).by_number for name in dataset.formats()}) < 2:
+        return
     examples = {each.label_format: each.label for each in dataset.references() if each.label_format}
     by_kind = {format_named(name).by_number: path for name, path in examples.items()}
-    if len(by_kind) > 1:
-        raise DataError(
-            f"Some labels state classes as numbers, as {by_kind[True]} does, and some as names, as {by_kind[False]} "
-            "does. Say which number each name has with --names, such as --names cat,dog."
-        )
+    raise DataError(
+        f"Some labels state classes as numbers, as {by_kind[True]} does, and some as names, as {by_kind[False]} "
+        "does. Say which number each name has with --names, such as --names cat,dog."
+    )
 
 
 def _origin(dataset: Dataset) -> Origin:
-    formats = Counter(each.label_format for each in dataset.references() if each.label_format)
+    formats = sum((part.format_counts() for part in dataset.splits.values()), Counter[str]())
     places = {split: list(dict.fromkeys(dataset.splits_from.get(split, []))) for split in dataset.splits}
     return Origin(
         formats=dict(formats.most_common()),
@@ -187,38 +192,36 @@ def _origin(dataset: Dataset) -> Origin:
 
 def _check_guesses(search: Search, dataset: Dataset) -> None:
     """Paths that differ as written must not be guessed onto one file."""
-    guessed = [each for part in dataset.splits.values() for each in part if each.guessed_from]
-    if not guessed:
+    if not any(part.has("guessed_from").any() for part in dataset.splits.values()):
         return
-    seen: dict[str, tuple[str, str]] = {}
-    for split, part in dataset.splits.items():
-        for reference in part:
-            written = (reference.guessed_from or reference.image).replace("\\", "/")
-            other_split, other = seen.setdefault(reference.image, (split, written))
-            if other.casefold() != written.casefold():
-                raise DataError(
-                    f"{other} ({other_split}) and {written} ({split}) would both be taken to mean {reference.image}. "
-                    "Correct the paths, or give the folder of images as the source."
-                )
-    search.note(
-        "paths-reanchored", guessed[0].image, f"for {guessed[0].guessed_from}, and so for {len(guessed):,} in all"
-    )
-
-
-def _without_repeats(search: Search, split: str, references: list[Reference]) -> list[Reference]:
-    kept: dict[bytes, Reference] = {}
-    for reference in references:
-        key = os.fsencode(reference.path)
-        first = kept.get(key)
-        if first is None:
-            kept[key] = reference
-        elif first.label_data != reference.label_data:
+    everything = dataset.references()
+    splits = np.repeat(np.array(list(dataset.splits), object), [len(part) for part in dataset.splits.values()])
+    firsts = everything.images.first_rows()
+    rows = np.flatnonzero(firsts != np.arange(len(firsts)))
+    for row, first, later in zip(rows, everything.take(firsts[rows]), everything.take(rows), strict=True):
+        other, written = ((each.guessed_from or each.image).replace("\\", "/") for each in (first, later))
+        if other.casefold() != written.casefold():
             raise DataError(
-                f"{reference.image} is labelled twice, differently, in {first.label} and {reference.label}. Keep one."
+                f"{other} ({splits[firsts[row]]}) and {written} ({splits[row]}) would both be taken to mean "
+                f"{later.image}. Correct the paths, or give the folder of images as the source."
             )
-        else:
-            search.note("image-duplicate", reference.path, split=split)
-    return [kept[key] for key in sorted(kept)]
+    guessed = np.flatnonzero(everything.has("guessed_from"))
+    example = everything[guessed[0]]
+    search.note("paths-reanchored", example.image, f"for {example.guessed_from}, and so for {len(guessed):,} in all")
+
+
+def _without_repeats(search: Search, split: str, references: References) -> References:
+    paths = references.sample_paths()
+    firsts = paths.first_rows()
+    is_first = firsts == np.arange(len(firsts))
+    for first, later in zip(references.take(firsts[~is_first]), references.where(~is_first), strict=True):
+        if first.label_data != later.label_data:
+            raise DataError(
+                f"{later.image} is labelled twice, differently, in {first.label} and {later.label}. Keep one."
+            )
+        search.note("image-duplicate", later.path, split=split)
+    order = paths.order()
+    return references.take(order[is_first[order]])
 
 
 def given_names(search: Search) -> list[str] | None:

@@ -4,14 +4,20 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from yoloprep.errors import DataError
 from yoloprep.formats import every_format, format_named
 from yoloprep.formats.interface import Format
-from yoloprep.model.image_names import is_image
-from yoloprep.sources.dataset import Reference
+from yoloprep.model.image_names import IMAGE_SUFFIXES
 from yoloprep.sources.layout import images_folder_of, is_images_folder, split_named
+from yoloprep.sources.path_columns import BYTES, FilesOfAFolder, are_among, names_column, repeating, stems_of, texts_of
 from yoloprep.sources.recognising import format_of_most, witnesses
+from yoloprep.sources.references import References
 from yoloprep.sources.search import LabelFiles, Search
 from yoloprep.storage import pathnames
 from yoloprep.storage.files import can_list, overlapped
@@ -24,28 +30,47 @@ MOST_SIBLINGS = 32  # past this, a folder's neighbours are more data rather than
 MODEL_OUTPUT = re.compile(r"(?<![a-z])(pred(ict(ion)?)?s?|results?|outputs?|infer(ence)?|runs)(?![a-z])", re.IGNORECASE)
 
 
-def pair(search: Search, images: list[Reference]) -> list[Reference]:
-    folders = list(dict.fromkeys(reference.image.rpartition("/")[0] for reference in images))
-    for folder in folders[:1]:  # this lists what they have in common, which would otherwise be listed by every thread
-        label_files_for(search, folder or "/")
-    best = dict(zip(folders, overlapped(lambda folder: _best_labels(search, folder or "/"), folders), strict=True))
-    paired = []
-    for reference in images:
-        folder, _, name = reference.image.rpartition("/")
-        label, label_format = best[folder].get(name, (None, None))
-        paired.append(Reference(reference.image, label, label_format, *reference[3:]))
-    return paired
+def pair(search: Search, images: References) -> References:
+    """The images with their labels. Those of one folder come together."""
+    if not images:
+        return images
+    by_folder = {folder: (rows, names) for folder, rows, names in images.images.by_folder()}
+    label_files_for(search, next(iter(by_folder)))  # lists what they have in common, or else every thread would
+    groups: list[LabelFiles] = []
+    picks = []
+    labels = []
+    for found in overlapped(lambda folder: _best_labels(search, folder, by_folder[folder][1]), by_folder):
+        picks.append(np.where(found.picks < 0, -1, found.picks + len(groups)))
+        labels.append(found.labels)
+        groups += found.groups
+    group_numbers = np.concatenate(picks)
+    return images.take(np.concatenate([rows for rows, _ in by_folder.values()])).with_columns(
+        label_prefix=repeating([f"{group.folder}/" for group in groups], group_numbers),
+        label=pa.concat_arrays(labels),
+        label_format=repeating([group.label_format for group in groups], group_numbers),
+    )
 
 
-def _best_labels(search: Search, image_folder: str) -> dict[str, tuple[str, str]]:
-    """A path and a format, by the image's name. An empty file gives way to any other."""
-    best: dict[str, tuple[str, str]] = {}
-    for group in label_files_for(search, image_folder):
-        if _is_wanted(search, group):
-            for name, path in group.by_name.items():
-                if name not in best or (_is_empty(search, best[name][0]) and not _is_empty(search, path)):
-                    best[name] = path, group.label_format
-    return best
+class _BestLabels(NamedTuple):
+    groups: list[LabelFiles]
+    picks: np.ndarray  # for each image, the group that has its label, or -1
+    labels: pa.Array  # and that file's name
+
+
+def _best_labels(search: Search, image_folder: str, names: pa.Array) -> _BestLabels:
+    """For the images of these names. An empty file gives way to any other."""
+    groups = [group for group in label_files_for(search, image_folder) if _is_wanted(search, group)]
+    picks = np.full(len(names), -1, np.int32)
+    best = pa.nulls(len(names), BYTES)
+    for number, group in enumerate(groups):
+        own = group.labels if names.equals(group.images) else group.labels.take(pc.index_in(names, group.images))
+        is_better = np.array(own.is_valid())
+        for row in np.flatnonzero(is_better & (picks >= 0)).tolist():
+            earlier_is_empty = _is_empty(search, groups[picks[row]], best[row])
+            is_better[row] = earlier_is_empty and not _is_empty(search, group, own[row])
+        best = pc.if_else(is_better, own, best) if number else own
+        picks[is_better] = number
+    return _BestLabels(groups, picks, best)
 
 
 def _is_wanted(search: Search, group: LabelFiles) -> bool:
@@ -53,21 +78,21 @@ def _is_wanted(search: Search, group: LabelFiles) -> bool:
     return wanted is None or wanted.name == group.label_format
 
 
-def _is_empty(search: Search, path: str) -> bool:
-    stat = search.tree.stat(path)
+def _is_empty(search: Search, group: LabelFiles, name: pa.Scalar) -> bool:
+    stat = search.tree.stat(f"{group.folder}/{os.fsdecode(name.as_py())}")
     return stat is not None and stat.size == 0
 
 
 def label_files_for(search: Search, image_folder: str) -> list[LabelFiles]:
     if image_folder not in search.label_files:
-        names = [name for name in search.tree.listing(image_folder).visible_files if is_image(name)]
+        names = names_column(search.tree.listing(image_folder).visible_files.ending(*IMAGE_SUFFIXES))
         usual = _groups_in(search, usual_label_folders(search, image_folder), image_folder, names)
         search.label_files[image_folder] = usual or _in_another_folder(search, image_folder, names)
     return search.label_files[image_folder]
 
 
 def _groups_in(
-    search: Search, folders: list[str], image_folder: str, names: list[str], are_usual: bool = True
+    search: Search, folders: list[str], image_folder: str, names: pa.Array, are_usual: bool = True
 ) -> list[LabelFiles]:
     """Files that no format recognises count only in the usual folders, and only if there are no others."""
     wanted = search.wanted_format
@@ -77,16 +102,16 @@ def _groups_in(
         for folder in folders:
             if are_usual:
                 search.label_folders.setdefault(folder, set()).add(image_folder)
-            by_name = _named_after(search, folder, suffix, names)
-            if not by_name:
+            labels = _named_after(search, folder, suffix, names)
+            if labels.null_count == len(labels):
                 continue
             assumed = _assumed(folder, suffix, wanted)
-            seen = witnesses(list(by_name.values()), expected=assumed)
+            seen = witnesses(FilesOfAFolder(folder, labels.drop_null()), expected=assumed)
             found = format_of_most(seen)
             if found or (are_usual and not seen):
-                recognised.append(LabelFiles((found or assumed).name, by_name))
+                recognised.append(LabelFiles((found or assumed).name, folder, names, labels))
             if are_usual and (wanted or suffix != ".json"):  # photos often come with JSON files about them
-                doubtful.append(LabelFiles(assumed.name, by_name))
+                doubtful.append(LabelFiles(assumed.name, folder, names, labels))
     if wanted and not any(group.label_format == wanted.name for group in recognised):
         return [group for group in doubtful if group.label_format == wanted.name][:1] + recognised
     return recognised or doubtful
@@ -100,21 +125,26 @@ def _assumed(folder: str, suffix: str, wanted: Format | None) -> Format:
     return by_folder[0] if by_folder else format_named(DEFAULT_FORMATS[suffix])
 
 
-def _named_after(search: Search, folder: str, suffix: str, images: list[str]) -> dict[str, str]:
-    """a.jpg has a.txt or a.jpg.txt. Another letter case counts too, unless an image has exactly that name."""
-    cut = -len(suffix)
-    names = (name for name in search.tree.listing(folder).visible_files if name[cut:].lower() == suffix)
-    labels = {name[:cut]: name for name in names if name.lower() != "classes.txt"}
-    if not labels:
-        return {}
-    stems = [name.rpartition(".")[0] for name in images]
-    folded = {fold(stem): labels[stem] for stem in sorted(labels.keys() - set(stems))}
-    found = {}
-    for name, stem in zip(images, stems, strict=True):
-        label = labels.get(stem) or labels.get(name) or (folded and folded.get(fold(stem)))
-        if label:
-            found[name] = f"{folder}/{label}"
-    return found
+def _named_after(search: Search, folder: str, suffix: str, images: pa.Array) -> pa.Array:
+    """For each image, its label's name or null. a.jpg has a.txt or a.jpg.txt.
+
+    Another letter case counts too, unless an image has exactly that name.
+    """
+    names = search.tree.listing(folder).visible_files.ending(suffix)
+    labels = names_column(name for name in names if name.lower() != "classes.txt")[::-1]  # so a.txt wins over a.TXT
+    if not (len(labels) and len(images)):
+        return pa.nulls(len(images), BYTES)
+    label_stems = stems_of(labels)
+    stems = stems_of(images)
+    found = labels.take(pc.index_in(stems, label_stems))
+    if found.null_count:
+        found = pc.coalesce(found, labels.take(pc.index_in(images, label_stems)))
+    unclaimed = labels.filter(~are_among(label_stems, stems)) if found.null_count else []
+    if not len(unclaimed):
+        return found
+    folded = {fold(name[: -len(suffix)]): os.fsencode(name) for name in sorted(texts_of(unclaimed))}
+    in_another_case = [folded.get(fold(stem)) for stem in texts_of(stems.filter(found.is_null()))]
+    return pc.replace_with_mask(found, found.is_null(), pa.array(in_another_case, BYTES))
 
 
 @cache
@@ -156,9 +186,9 @@ def _present(search: Search, folders: Iterable[str]) -> Iterator[str]:
             yield folder
 
 
-def _in_another_folder(search: Search, image_folder: str, names: list[str]) -> list[LabelFiles]:
+def _in_another_folder(search: Search, image_folder: str, names: pa.Array) -> list[LabelFiles]:
     """The one neighbour, such as annots/, whose files are labels and are named after these images."""
-    if search.settings.labels or not names:
+    if search.settings.labels or not len(names):
         return []
     found = {}
     for folder in _neighbours(search, image_folder, names):
@@ -173,7 +203,7 @@ def _in_another_folder(search: Search, image_folder: str, names: list[str]) -> l
     return found[fitting[0]] if fitting else []
 
 
-def _neighbours(search: Search, image_folder: str, names: list[str]) -> list[str]:
+def _neighbours(search: Search, image_folder: str, names: pa.Array) -> list[str]:
     """None, if their files could as well belong to other images of the same names."""
     anchor = images_folder_of(image_folder) or image_folder
     parent, own_name = pathnames.split(anchor)
@@ -185,7 +215,7 @@ def _neighbours(search: Search, image_folder: str, names: list[str]) -> list[str
         return []
     tops = [pathnames.join(parent, name) for name in siblings if not MODEL_OUTPUT.search(name)]
     tops = [top for top in tops if can_list(top)]
-    stems = {name.rpartition(".")[0] for name in names}
+    stems = stems_of(names)
     if not is_images_folder(own_name) and any(_has_images(search, top, stems) for top in tops):
         return []
     flat = tops if tail and not _has_images(search, anchor, stems) else []
@@ -193,5 +223,6 @@ def _neighbours(search: Search, image_folder: str, names: list[str]) -> list[str
     return [folder for folder in folders if not _has_images(search, folder, stems)]
 
 
-def _has_images(search: Search, folder: str, stems: set[str]) -> bool:
-    return any(name.rpartition(".")[0] in stems for name in search.tree.listing(folder).files if is_image(name))
+def _has_images(search: Search, folder: str, stems: pa.Array) -> bool:
+    own = stems_of(names_column(search.tree.listing(folder).files.ending(*IMAGE_SUFFIXES)))
+    return bool(len(own) and are_among(own, stems).any())

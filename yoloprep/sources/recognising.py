@@ -45,10 +45,11 @@ def witnesses(paths: Sequence[str], expected: Format | None = None) -> list[tupl
 
     One is enough if it is as expected.
     """
-    step = max(len(paths) // WITNESSES, 1)
-    order = [*paths[::step][:WITNESSES], *paths[:: max(len(paths) // MOST_GLIMPSES, 1)]]
+    places = range(len(paths))
+    order = [*places[:: max(len(paths) // WITNESSES, 1)][:WITNESSES], *places[:: max(len(paths) // MOST_GLIMPSES, 1)]]
     found = []
-    for path in dict.fromkeys(order):
+    for place in dict.fromkeys(order):
+        path = paths[place]
         text = glimpse(path)
         if text.strip():
             found.append((path, text))

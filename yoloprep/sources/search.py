@@ -4,13 +4,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from yoloprep.findings import Finding
 from yoloprep.formats import format_named
 from yoloprep.formats.image_lists import MAX_LIST_BYTES
 from yoloprep.formats.interface import Format
 from yoloprep.settings import Settings
+from yoloprep.sources.references import References
 from yoloprep.storage import files
 from yoloprep.storage.encoding import decode_text
+from yoloprep.storage.file_names import FileNames
 from yoloprep.storage.tree import FileTree
 from yoloprep.support.text import path_text, stripped_lines
 
@@ -19,7 +23,9 @@ class LabelFiles(NamedTuple):
     """The files of one folder and one format that are named after the images of one folder."""
 
     label_format: str
-    by_name: dict[str, str]  # their paths, by their images' names
+    folder: str
+    images: pa.Array  # the names of all the images
+    labels: pa.Array  # for each, the name of its file, or null
 
 
 @dataclass
@@ -29,13 +35,14 @@ class Search:
     settings: Settings
     findings: list[Finding] = field(default_factory=list)
     read: set[str] = field(default_factory=set)  # lists, names files and the like
-    walked: dict[str, list[str]] | None = None  # `contents`, once they were needed
+    left_out: list[References] = field(default_factory=list)  # at the user's word, so their labels need no warning
+    walked: dict[str, FileNames] | None = None  # `contents`, once they were needed
     label_files: dict[str, list[LabelFiles]] = field(default_factory=dict)  # by folder of images, the best first
     label_folders: dict[str, set[str]] = field(default_factory=dict)  # the folders of images that each one serves
     tails: dict[str, Any] = field(default_factory=dict)  # by root, for `locate`
 
     @property
-    def contents(self) -> dict[str, list[str]]:
+    def contents(self) -> dict[str, FileNames]:
         """The file names in each folder at or below the root."""
         if self.walked is None:
             self.walked = {}
@@ -58,12 +65,7 @@ class Search:
         return "manifest.json" in listing.files and {"index", "versions"} <= listing.folders
 
     def paths_ending(self, *suffixes: str) -> list[str]:
-        return [
-            f"{folder}/{name}"
-            for folder, names in self.contents.items()
-            for name in names
-            if name.lower().endswith(suffixes)
-        ]
+        return [f"{folder}/{name}" for folder, names in self.contents.items() for name in names.ending(*suffixes)]
 
     def holds(self, path: str) -> bool:
         return f"{path}/".startswith(f"{self.root.rstrip('/')}/")

@@ -1,42 +1,49 @@
 """The folders and images around a dataset, in which its unread labels may lie."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from yoloprep.errors import StorageError
-from yoloprep.model.image_names import is_image
-from yoloprep.sources.dataset import Reference
+from yoloprep.model.image_names import IMAGE_SUFFIXES
 from yoloprep.sources.layout import images_folder_of
 from yoloprep.sources.pairing import MOST_SIBLINGS
+from yoloprep.sources.path_columns import FilesByFolder, texts_of
+from yoloprep.sources.references import References
 from yoloprep.sources.search import Search
 from yoloprep.storage import pathnames
+from yoloprep.storage.file_names import FileNames
 from yoloprep.support.text import fold
 
 
 class Surroundings:
     """Each is worked out only when it is asked for, so a clean dataset pays for few."""
 
-    def __init__(self, search: Search, references: list[Reference], searched: dict[str, list[str]]) -> None:
+    def __init__(self, search: Search, splits: Iterable[References], searched: dict[str, FileNames]) -> None:
         self._search = search
         self.searched = searched
-        self.images = {each.image for each in references}
-        self.image_folders = {image.rpartition("/")[0] or "/" for image in self.images}
-        self.unlabelled = [each for each in references if not (each.label or each.places_tried)]
+        splits = list(splits)
+        self.images = FilesByFolder(part.images for part in splits)
+        self.image_folders = self.images.folders
+        self.unlabelled = FilesByFolder(
+            part.where(~(part.has("label") | part.has("places_tried"))).images for part in splits
+        )
 
     @cached_property
     def label_folders(self) -> dict[str, set[str]]:
         """Those that serve images in use, or a folder of images that is gone."""
-        tree = self._search.tree
         return {
             folder: served
             for folder, served in self._search.label_folders.items()
-            if any(each in self.image_folders or not any(map(is_image, tree.listing(each).files)) for each in served)
+            if any(each in self.image_folders or not self._has_images(each) for each in served)
         }
+
+    def _has_images(self, folder: str) -> bool:
+        return any(self._search.tree.listing(folder).files.ending(*IMAGE_SUFFIXES))
 
     @cached_property
     def near_unlabelled_images(self) -> set[str]:
-        tops = {images_folder_of(each.folder) or f"{each.folder}/" for each in self.unlabelled}
+        tops = {images_folder_of(folder) or f"{folder}/" for folder in self.unlabelled.folders}
         return {folder for top in tops for folder in self._folders_below(pathnames.dirname(top), depth=3)}
 
     def _folders_below(self, top: str, depth: int) -> Iterator[str]:
@@ -53,19 +60,26 @@ class Surroundings:
         tops = {pathnames.dirname(images_folder_of(each) or f"{each}/") for each in self.image_folders}
         return {*self.label_folders, *(folder for top in tops for folder in self._folders_below(top, depth=1))}
 
-    @cached_property
-    def stems(self) -> dict[str, dict[str, str]]:
-        """Every image in sight, whether in use or not, by its stem and its folder."""
+    def images_by_stem(self, wanted: set[str]) -> dict[str, dict[str, str]]:
+        """Every image in sight that has one of these stems, whether in use or not, by its stem and its folder."""
+        if not wanted:
+            return {}
         served = {each for folders in self.label_folders.values() for each in folders}
-        stems: dict[str, dict[str, str]] = {}
+        found: dict[str, dict[str, str]] = {}
         for folder in {*self.searched, *self.image_folders, *served, *self.near_unlabelled_images}:
-            for name in filter(is_image, self._search.tree.listing(folder).visible_files):
-                stems.setdefault(fold(name.rpartition(".")[0]), {})[folder] = f"{folder}/{name}"
-        return stems
+            for name in self._search.tree.listing(folder).visible_files.ending(*IMAGE_SUFFIXES):
+                if (stem := _stem_of_image(name)) in wanted:
+                    found.setdefault(stem, {})[folder] = f"{folder}/{name}"
+        return found
 
     @cached_property
     def unlabelled_by_stem(self) -> dict[str, set[str]]:
         by_stem: dict[str, set[str]] = {}
-        for reference in self.unlabelled:
-            by_stem.setdefault(fold(reference.name.rpartition(".")[0]), set()).add(reference.image)
+        for folder in self.unlabelled.folders:
+            for name in texts_of(self.unlabelled.names_in(folder)):
+                by_stem.setdefault(_stem_of_image(name), set()).add(f"{folder}/{name}")
         return by_stem
+
+
+def _stem_of_image(name: str) -> str:
+    return fold(name.rpartition(".")[0])

@@ -1,15 +1,19 @@
 """Searching a folder for every way to read it."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
+
+import numpy as np
+import pyarrow as pa
 
 from yoloprep.errors import DataError
 from yoloprep.formats.image_lists import parse_list
 from yoloprep.formats.interface import Format
 from yoloprep.model.image_names import VIDEO_SUFFIXES, is_image
 from yoloprep.sources.collections import ImagesNotFound, read_collection
-from yoloprep.sources.dataset import Dataset, Reference
+from yoloprep.sources.dataset import Dataset
 from yoloprep.sources.descriptions import described_dataset
 from yoloprep.sources.folders import read_image_folder
 from yoloprep.sources.image_sets import read_image_sets, split_lists
@@ -24,8 +28,10 @@ from yoloprep.sources.layout import (
 from yoloprep.sources.lists import read_list
 from yoloprep.sources.names import merged
 from yoloprep.sources.pairing import MODEL_OUTPUT
+from yoloprep.sources.path_columns import are_among, names_column, texts_of
 from yoloprep.sources.readings import Reading, choose
 from yoloprep.sources.recognising import TEXT_SUFFIXES, format_of, glimpse, witnesses
+from yoloprep.sources.references import References
 from yoloprep.sources.search import Search
 from yoloprep.sources.videos import any_is_labelled, read_videos
 from yoloprep.storage import pathnames
@@ -96,63 +102,68 @@ def _tried(attempts: Iterator[Attempt], failures: list[DataError]) -> list[Readi
     return readings
 
 
-def _folders_readings(search: Search, sets: dict[str, list[Reference]], others: list[Reading]) -> Iterator[Reading]:
+def _folders_readings(search: Search, sets: dict[str, References], others: list[Reading]) -> Iterator[Reading]:
     """A folder with no label files is left to the file that labels its images, if there is one."""
-    taken = {each.folder for reading in others if reading.is_one_file_for_many for each in reading.dataset.references()}
+    taken = {folder for reading in others if reading.is_one_file_for_many for folder in reading.dataset.image_folders()}
     for place, images in sets.items():
-        if taken:
-            labelled = {each.folder for each in images if each.label}
-            images = [each for each in images if each.folder in labelled or each.folder not in taken]
-        yield _folders_reading(search, place.rstrip("/"), images)
+        is_kept = np.ones(len(images), bool)
+        for folder, rows in _unlabelled_folders(images).items():
+            is_kept[rows] = folder not in taken
+        yield _folders_reading(search, place.rstrip("/"), images.where(is_kept))
 
 
-def _sets_of_folders(search: Search, images: list[Reference]) -> dict[str, list[Reference]]:
-    sets: dict[str, list[Reference]] = {}
-    for folder, own in _by_folder(images).items():
-        sets.setdefault(set_of(search, folder), []).extend(own)
-    return sets
+def _unlabelled_folders(images: References) -> dict[str, np.ndarray]:
+    has_label = images.has("label")
+    return {folder: rows for folder, rows in images.images.rows_by_folder().items() if not has_label[rows].any()}
 
 
-def _by_folder(images: list[Reference]) -> dict[str, list[Reference]]:
-    by_folder: dict[str, list[Reference]] = {}
-    for reference in images:
-        by_folder.setdefault(reference.folder, []).append(reference)
-    return by_folder
+def _sets_of_folders(search: Search, images: References) -> dict[str, References]:
+    sets: dict[str, list[np.ndarray]] = {}
+    for folder, rows in images.images.rows_by_folder().items():
+        sets.setdefault(set_of(search, folder), []).append(rows)
+    return {place: images.take(np.concatenate(rows)) for place, rows in sets.items()}
 
 
-def _folders_reading(search: Search, place: str, images: list[Reference]) -> Reading:
+def _folders_reading(search: Search, place: str, images: References) -> Reading:
     """Folders named after splits make splits. A lone `train` may be the vehicle, so then all is training data."""
     attempt = search.attempt()
-    by_folder = _by_folder(images)
+    by_folder = images.images.rows_by_folder()
     splits = {folder: split_of_folder(search, folder) for folder in by_folder}
     named = set(filter(None, splits.values()))
-    dataset = Dataset({})
-    for folder, own in by_folder.items():
+    has_label = images.has("label")
+    by_split: dict[str, list[str]] = {}
+    for folder, rows in by_folder.items():
         split = splits[folder]
         if not split and "train" in named and len(named) > 1:
             continue
-        dataset.add(split or "train", own, folder if split else place)
-        if split != "test" and not any(each.label for each in own) and not is_named_as_background(search, folder):
-            attempt.note("folder-unlabelled", folder, f"{counted(len(own), 'image')}, kept as background")
+        by_split.setdefault(split or "train", []).append(folder)
+        if split != "test" and not has_label[rows].any() and not is_named_as_background(search, folder):
+            attempt.note("folder-unlabelled", folder, f"{counted(len(rows), 'image')}, kept as background")
+    dataset = Dataset({})
+    for split, folders in by_split.items():
+        own = images.take(np.concatenate([by_folder[folder] for folder in folders]))
+        dataset.add(split, own, *(folder if splits[folder] else place for folder in folders))
     return Reading(place, dataset, attempt, named)
 
 
-def _add_backgrounds(search: Search, dataset: Dataset, sets: dict[str, list[Reference]]) -> None:
+def _add_backgrounds(search: Search, dataset: Dataset, sets: dict[str, References]) -> None:
     """Of the sets with no label at all, only those whose names say so. Others are often screenshots of the objects."""
+    backgrounds: dict[str, dict[str, References]] = {split: {} for split in dataset.splits}
     for images in sets.values():
-        if not any(each.label for each in images):
-            for folder, own in _by_folder(images).items():
+        if not images.has("label").any():
+            for folder, rows in images.images.rows_by_folder().items():
                 if is_named_as_background(search, folder):
-                    dataset.add(split_of_folder(search, folder) or "train", own, folder)
-                elif len(dataset.splits) == 1:  # beside splits, what belongs to none gets a note
-                    search.note("folder-unlabelled", folder, f"{counted(len(own), 'image')}, left out")
+                    backgrounds.setdefault(split_of_folder(search, folder) or "train", {})[folder] = images.take(rows)
+                elif len(backgrounds) == 1:  # beside splits, what belongs to none gets a note
+                    search.note("folder-unlabelled", folder, f"{counted(len(rows), 'image')}, left out")
+    for split, by_folder in backgrounds.items():
+        dataset.add(split, References.joined(by_folder.values()), *by_folder)
 
 
-def _report_lost_val(search: Search, dataset: Dataset, images: list[Reference]) -> None:
+def _report_lost_val(search: Search, dataset: Dataset, images: References) -> None:
     """Its labels may be a file that is empty, or gone."""
     if "val" not in dataset.splits:
-        used = {each.folder for each in dataset.references()}
-        for folder in sorted({each.folder for each in images if not each.label} - used):
+        for folder in sorted(set(images.where(~images.has("label")).images.folders()) - dataset.image_folders()):
             if split_of_folder(search, folder) == "val" and not MODEL_OUTPUT.search(folder, len(search.root)):
                 search.note("split-missing", folder, "no labels were found for its images", split="val")
                 return
@@ -166,11 +177,16 @@ def _image_sets_reading(search: Search, folder: str) -> Reading:
 
 def _loose_files(search: Search) -> tuple[list[str], dict[str, Format]]:
     """Among the files that are no image's own labels: lists named after splits, and files that label many images."""
-    paired = {path for groups in search.label_files.values() for group in groups for path in group.by_name.values()}
+    paired: dict[str, list[pa.Array]] = {}
+    for group in itertools.chain.from_iterable(search.label_files.values()):
+        paired.setdefault(group.folder, []).append(group.labels.drop_null())
     kinds: dict[tuple[str, str], list[str]] = {}
-    for path in search.paths_ending(*TEXT_SUFFIXES):
-        if path not in paired:
-            kinds.setdefault((pathnames.dirname(path), path.rpartition(".")[2]), []).append(path)
+    for folder, listed in search.contents.items():
+        names = names_column(listed.ending(*TEXT_SUFFIXES))
+        if folder in paired:
+            names = names.filter(~are_among(names, pa.concat_arrays(paired[folder])))
+        for name in texts_of(names):
+            kinds.setdefault((folder, name.rpartition(".")[2]), []).append(f"{folder}/{name}")
     lists = []
     collections = {}
     for paths in kinds.values():

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from yoloprep.errors import DataError
-from yoloprep.model.image_names import is_video
-from yoloprep.sources.dataset import Dataset, InClip, Reference
+from yoloprep.model.image_names import VIDEO_SUFFIXES
+from yoloprep.sources.dataset import Dataset
 from yoloprep.sources.layout import split_of_folder
 from yoloprep.sources.names import merged
+from yoloprep.sources.references import InClip, Reference, References
 from yoloprep.sources.search import Search
 from yoloprep.sources.video_labels import VideoLabels, labels_of
 from yoloprep.storage import files
@@ -27,7 +28,7 @@ class _Video(NamedTuple):
 
 
 def videos_below(search: Search, top: str) -> list[str]:
-    return [f"{folder}/{name}" for folder, names in search.tree.walk(top) for name in names if is_video(name)]
+    return [f"{folder}/{name}" for folder, names in search.tree.walk(top) for name in names.ending(*VIDEO_SUFFIXES)]
 
 
 def any_is_labelled(search: Search, paths: Sequence[str]) -> bool:
@@ -50,7 +51,7 @@ def read_videos(search: Search, paths: Sequence[str], split: str | None = None) 
     for video in videos:
         dataset = Dataset({}, video.labels.facts) if video.labels else Dataset({})
         dataset.names_from = video.labels.place if video.labels and dataset.names else None
-        dataset.add(splits[video.path], list(_references(search, video, first_frame)), video.path)
+        dataset.add(splits[video.path], References.of(_references(search, video, first_frame)), video.path)
         parts.append((video.path, dataset))
     return merged(parts)
 
@@ -98,7 +99,7 @@ def _references(search: Search, video: _Video, first_frame: int) -> Iterator[Ref
     frames = frames[:: search.settings.every]
     for frame, run in zip(frames, _runs(clip, frames), strict=True):
         time = None if clip.times is None else int(clip.times[frame])
-        reference = Reference(path, frame=frame, group=path, in_clip=InClip(clip.identity, time, run, *clip.size_hw))
+        reference = Reference(path, frame=frame, in_clip=InClip(clip.identity, time, run, *clip.size_hw))
         number = frame + first_frame
         if labels and labels.no_objects is not None:
             share = labels.shares.get(number, labels.no_objects)

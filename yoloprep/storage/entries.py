@@ -1,10 +1,11 @@
 """What local folders and buckets have in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from yoloprep.errors import DataError
+from yoloprep.storage.file_names import FileNames
 from yoloprep.support.text import byte_size
 
 TEMPORARY_SUFFIX = ".yoloprep-tmp"
@@ -19,14 +20,15 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Listing:
-    files: frozenset[str]
-    folders: frozenset[str]
+    files: FileNames = field(default_factory=FileNames)
+    folders: frozenset[str] = frozenset()
     linked_folders: frozenset[str] = frozenset()  # among the folders
     dead_links: frozenset[str] = frozenset()  # among the files, though they may have led to folders
 
     @cached_property
-    def visible_files(self) -> list[str]:
-        return sorted(name for name in self.files if not is_hidden(name))
+    def visible_files(self) -> FileNames:
+        has_hidden = any(map(is_hidden, self.files))
+        return FileNames(name for name in self.files if not is_hidden(name)) if has_hidden else self.files
 
     @cached_property
     def visible_folders(self) -> list[str]:

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, Concatenate, ParamSpec, TypeVar, cast
 from yoloprep.errors import naming
 from yoloprep.storage import pathnames
 from yoloprep.storage.entries import TEMPORARY_SUFFIX, Entry, Listing, TooLarge
+from yoloprep.storage.file_names import FileNames
 from yoloprep.storage.system import system
 
 Others = ParamSpec("Others")
@@ -110,7 +111,7 @@ def listing(folder: str) -> Listing | None:
             except OSError as error:  # a link to itself hides nothing
                 (files if system.is_circular(error) else dead_links).append(child.name)
     return Listing(
-        frozenset(files + dead_links),
+        FileNames(files + dead_links),
         frozenset(folders + linked_folders),
         frozenset(linked_folders),
         frozenset(dead_links),

@@ -1,6 +1,7 @@
 """A view of the source's folders that lists each one once."""
 
 import time
+from array import array
 from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import xxhash
 from yoloprep.errors import DataError
 from yoloprep.storage import local, pathnames
 from yoloprep.storage.entries import Listing
+from yoloprep.storage.file_names import FileNames
 from yoloprep.storage.files import overlapped
 from yoloprep.storage.pathnames import is_remote, real_path
 from yoloprep.storage.system import system
@@ -24,17 +26,25 @@ class Stat(NamedTuple):
     stamp: int | None  # differs after any change to the file; None if that cannot be promised
 
 
+class _Objects(NamedTuple):
+    """What a bucket's listing told of the files in a folder, in the order of their names."""
+
+    listed_ns: int
+    sizes: array
+    mtimes_ns: array
+
+
 class FileTree:
     def __init__(self) -> None:
         self._listings: dict[str, Listing | None] = {}
-        self._objects: dict[str, Stat] = {}
+        self._objects: dict[str, _Objects] = {}  # by folder
         self._listed_in_depth: tuple[str, ...] = ()
         self._links_below: dict[str, bool] = {}  # by real path
         self._spellings: dict[str, str] = {}
 
     def listing(self, folder: str) -> Listing:
         """Empty for a folder that does not exist."""
-        return self._list(folder) or Listing(frozenset(), frozenset())
+        return self._list(folder) or Listing()
 
     def is_folder(self, path: str) -> bool:
         return self._list(path) is not None
@@ -70,7 +80,7 @@ class FileTree:
             return name
         return next((each for each in (*listing.folders, *listing.files) if fold(each) == fold(name)), name)
 
-    def walk(self, top: str) -> Iterator[tuple[str, list[str]]]:
+    def walk(self, top: str) -> Iterator[tuple[str, FileNames]]:
         """Each folder at or below this one, with its sorted file names.
 
         Links are followed last. A folder that was seen under another name is walked again only if no links lie below
@@ -113,14 +123,22 @@ class FileTree:
             self.refuse_dead_link(parent)
 
     def stat(self, path: str) -> Stat | None:
-        if is_remote(path):  # its folder's listing has told all
-            return self._objects[path] if self.is_file(path) else None
+        if is_remote(path):
+            return self._stat_as_listed(path)
         try:
             size, changed_ns, mtime_ns, inode = system.file_state(system.native(path))
         except (OSError, ValueError):
             return None
         # The time of the last change catches an edit that restores the size and the mtime.
         return Stat(size, None) if changed_ns is None else _stat(time.time_ns(), size, changed_ns, mtime_ns, inode)
+
+    def _stat_as_listed(self, url: str) -> Stat | None:
+        folder, name = pathnames.split(url)
+        place = self.listing(folder).files.place_of(name)
+        if place is None:
+            return None
+        objects = self._objects[folder]
+        return _stat(objects.listed_ns, objects.sizes[place], objects.mtimes_ns[place])
 
     def _list(self, folder: str) -> Listing | None:
         if folder not in self._listings:
@@ -135,11 +153,12 @@ class FileTree:
 
         began = time.time_ns()
         for folder, found in bucket.listings(top).items():
-            self._objects |= {
-                f"{folder}/{name}": _stat(began, each.size, each.mtime_ns) for name, each in found.items()
-            }
             folders = frozenset(name for name, each in found.items() if each.is_folder)
-            self._listings[folder] = Listing(frozenset(found) - folders, folders)
+            names = FileNames(found.keys() - folders)
+            sizes = array("q", (found[name].size for name in names))
+            mtimes_ns = array("q", (found[name].mtime_ns for name in names))
+            self._objects[folder] = _Objects(began, sizes, mtimes_ns)
+            self._listings[folder] = Listing(names, folders)
         if bucket.lists_recursively(top):
             self._listed_in_depth += (f"{top}/",)
 

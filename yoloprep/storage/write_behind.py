@@ -1,8 +1,7 @@
 """Writing large files on another thread, so that whoever makes their bytes need not wait for a disk or a bucket."""
 
-import contextlib
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
@@ -45,14 +44,9 @@ class WriteBehind:
         while self._waiting:
             self._waiting.popleft().result()
 
-    @contextlib.contextmanager
-    def closed_on_failure(self) -> Iterator[None]:
-        """What was finished before the failure is still written, for the next attempt to reuse."""
-        try:
-            yield
-        except BaseException:
-            self._thread.shutdown()
-            raise
+    def abandon(self) -> None:
+        """As `close`, for a worker that has an error of its own to raise."""
+        self._thread.shutdown()
 
 
 class LargeFile:

@@ -14,6 +14,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from yoloprep.building.job import Job
 from yoloprep.building.monitor import Monitor
+from yoloprep.building.workers.helpers import Helpers
 from yoloprep.errors import UsageError, YoloprepError
 from yoloprep.support.text import excerpt
 from yoloprep.transforms import dataflow
@@ -26,7 +27,7 @@ SHARDS_PER_PARTITION = 4  # at least: Dask deals them by hash, and with fewer so
 
 
 def run_locally(graph: Graph, job: Job, flags: Sequence[str], monitor: Monitor) -> None:
-    """On threads, which need no network and open no port. Beam's own DirectRunner downloads a program first.
+    """On threads and their helpers, with no network and no open port. Beam's own DirectRunner downloads a program.
 
     Raises what a step raised, as it was. Ctrl-C stops the workers at their next image.
     """
@@ -34,7 +35,11 @@ def run_locally(graph: Graph, job: Job, flags: Sequence[str], monitor: Monitor) 
     pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([*defaults, *checked(flags)]))
     (graph or build_graph)(pipeline, job)
     # On another thread, so that Ctrl-C arrives here and not somewhere in Beam.
-    with job.monitored_by(monitor), futures.ThreadPoolExecutor(1, "yoloprep-build") as thread:
+    with (
+        job.monitored_by(monitor),
+        contextlib.closing(job.shared(Helpers)),
+        futures.ThreadPoolExecutor(1, "yoloprep-build") as thread,
+    ):
         try:
             running = thread.submit(pipeline.run)
             while not futures.wait([running], timeout=0.2).done:  # on Windows, Ctrl-C does not end a wait

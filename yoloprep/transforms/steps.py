@@ -4,6 +4,7 @@ They form one chain, with no side inputs or tagged outputs, since that is all th
 have whole numbers for keys, which every runner hashes alike on all its workers.
 """
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -12,18 +13,20 @@ import apache_beam as beam
 from apache_beam.metrics import Metrics
 
 from yoloprep.building.commit import commit_manifest
+from yoloprep.building.dealing import ShardWork, join_images, shares_by_part, shares_by_pool, work_by_shard
 from yoloprep.building.filtering import Candidate, keep_samples
-from yoloprep.building.indexing import IndexedPart, join_images, write_index
+from yoloprep.building.indexing import IndexedPart, write_index
 from yoloprep.building.job import Job
 from yoloprep.building.labels import verify_labels
-from yoloprep.building.listing import list_samples
+from yoloprep.building.listing import ListedPart, list_parts, stamp_part
 from yoloprep.building.parts import Part
-from yoloprep.building.pixels import StoredShare, write_shard
-from yoloprep.building.planning import PartStats, ShardAssignment, ShardShare, plan_build, shares_by_shard, stats_of
+from yoloprep.building.pixels import write_shard
+from yoloprep.building.planning import PartStats, ShardAssignment, plan_build, stats_of
 from yoloprep.building.rect import IndexedDataset, compute_rect_batches
 from yoloprep.building.reuse.recall import recall
 from yoloprep.building.twins import find_duplicates
-from yoloprep.storage.write_behind import WriteBehind
+from yoloprep.building.workers.helpers import Helpers, on_a_worker
+from yoloprep.building.workers.worker import Worker
 
 EVERYTHING = 0  # the key of a shuffle that brings all elements to one worker
 
@@ -55,21 +58,21 @@ class ReadImageLists(_Step):
     def expand(self, pipeline: Any) -> Any:
         # Dask keeps as many partitions as a graph starts with, so it starts with one for each worker.
         starts = pipeline | "Start" >> beam.Create(range(self.job.workers), reshuffle=False)
-        return starts | self.flat_map("List", _parts_by_number) | self.by_key("Spread", _only_one)
+        return starts | self.flat_map("List", _parts_by_number) | self.by_key("Spread", _stamped_part)
 
 
 class RecallPrevious(_Step):
     """Parts to Parts with `labels` and `image` filled wherever the cache has already verified the same bytes."""
 
     def expand(self, parts: Any) -> Any:
-        return parts | self.map("Recall", recall)
+        return parts | self.map("Recall", partial(on_a_worker, recall))
 
 
 class VerifyLabels(_Step):
     """Parts to Parts with their `labels` column filled."""
 
     def expand(self, parts: Any) -> Any:
-        return parts | self.map("Parse", verify_labels)
+        return parts | self.map("Parse", partial(on_a_worker, verify_labels))
 
 
 class KeepSamples(_Step):
@@ -84,14 +87,15 @@ class KeepSamples(_Step):
 
 
 class PlanShards(_Step):
-    """Judges the labels and the space. Gives (shard, ShardShare) pairs: the images that each Part sends to a shard."""
+    """Judges the labels and the space. Gives (shard, ShardWork) pairs: the images that go to each shard."""
 
     def expand(self, parts: Any) -> Any:
         return (
             parts
             | self.map("Count", _stats_for_the_plan)
             | self.by_key("Plan", _assignments_by_part)
-            | self.by_key("Assign", _shares_by_shard)
+            | self.by_key("Assign", partial(on_a_worker, shares_by_pool))
+            | self.by_key("Deal", partial(on_a_worker, work_by_shard))
         )
 
 
@@ -103,7 +107,8 @@ class WriteShards(_Step):
             shares
             | "Gather" >> beam.GroupByKey()
             | "Decode" >> beam.ParDo(_Decode(self.job))
-            | self.by_key("Join", lambda stored, job: [join_images(stored, job)])
+            | self.by_key("Collect", partial(on_a_worker, shares_by_part))
+            | self.by_key("Join", lambda shares, job: [on_a_worker(join_images, shares, job)])
         )
 
 
@@ -152,48 +157,46 @@ class _Decode(beam.DoFn):
         self._job = job
 
     def start_bundle(self) -> None:
-        self._behind = WriteBehind(self._job.workers)
+        self._borrowing = contextlib.ExitStack()
+        self._worker: Any = None
 
-    def process(self, group: tuple[int, Iterable[ShardShare]]) -> Iterator[tuple[int, StoredShare]]:
-        _, shares = group
-        with self._job.reporting_failure(), self._behind.closed_on_failure():
-            stored_shares = write_shard(shares, self._job, self._behind)
-        for stored in stored_shares:
-            _count("images_decoded", len(stored.images))
-            yield stored.part.number, stored
+    def process(self, group: tuple[int, Iterable[ShardWork]]) -> Iterator[tuple[int, ShardWork]]:
+        _, copies = group
+        with self._borrowing, self._job.reporting_failure():
+            self._worker = self._worker or self._borrowing.enter_context(self._job.shared(Helpers).borrowed())
+            stored = self._worker.call(Worker.run_writing_behind, write_shard, next(iter(copies)))
+            self._borrowing = self._borrowing.pop_all()  # only a failure gives the worker back before the bundle ends
+        _count("images_decoded", stored.image_count)
+        yield stored.pool, stored
 
     def finish_bundle(self) -> None:
-        with self._job.reporting_failure():
-            self._behind.close()
+        with self._borrowing, self._job.reporting_failure():
+            if self._worker:
+                self._worker.call(Worker.catch_up)
 
 
-def _parts_by_number(start: int, job: Job) -> Iterator[tuple[int, Part]]:
-    if start != 0:  # one worker lists the source
-        return
-    for part in list_samples(job):
-        _count("images_listed", len(part.samples))
-        yield part.number, part
+def _parts_by_number(start: int, job: Job) -> Iterator[tuple[int, ListedPart]]:
+    if start == 0:  # one worker lists the source
+        yield from ((listed.number, listed) for listed in list_parts(job))
 
 
-def _only_one(copies: list[Part], _job: Job) -> list[Part]:
+def _stamped_part(copies: list[ListedPart], job: Job) -> list[Part]:
     """A runner may deliver an element twice."""
-    return copies[:1]
+    part = on_a_worker(stamp_part, copies[0], job)
+    _count("images_listed", len(part.samples))
+    return [part]
 
 
 def _stats_for_the_plan(part: Part, job: Job) -> tuple[int, PartStats]:
-    return EVERYTHING, stats_of(part, job)
+    return EVERYTHING, on_a_worker(stats_of, part, job)
 
 
 def _assignments_by_part(stats: list[PartStats], job: Job) -> list[tuple[int, ShardAssignment]]:
     return [(assignment.part.number, assignment) for assignment in plan_build(stats, job)]
 
 
-def _shares_by_shard(copies: list[ShardAssignment], job: Job) -> list[tuple[int, ShardShare]]:
-    return shares_by_shard(copies[0], job)
-
-
 def _indexed_for_the_commit(part: Part, job: Job) -> tuple[int, IndexedPart]:
-    indexed = write_index(part, job)
+    indexed = on_a_worker(write_index, part, job)
     _count("images_rejected", indexed.tally.rejected)
     _count("boxes", indexed.tally.boxes)
     for code, count in indexed.tally.findings.items():
