@@ -170,6 +170,61 @@ def test_every_form_of_predictions_shows_the_planted_faults(faulty, tmp_path, fo
     assert wrong["label_path"].endswith("labels/2.txt")
 
 
+def pose_text(kpt_shape, ending="{score:g}"):
+    """As Ultralytics' save_txt: the box, each keypoint with its own confidence if it has one, and then the ending."""
+    count, dimensions = kpt_shape
+
+    def row_text(kind, x1, y1, x2, y2, score):
+        points = np.linspace((x1, y1, 1), (x2, y2, 0.01), count)[:, :dimensions]
+        numbers = " ".join(f"{value:g}" for value in points.ravel())
+        return f"{box_text(kind, x1, y1, x2, y2)} {numbers} {ending.format(score=score)}"
+
+    return row_text
+
+
+def outline_text(kind, x1, y1, x2, y2, score):
+    """Their lengths vary, and some are those of a pose's row."""
+    points = [(x1, y1), (x2, y1), *np.linspace((x2, y2), (x1, y2), 15 + int(1000 * score) % 14)]
+    return f"{kind:.0f} {' '.join(f'{value:g}' for value in np.ravel(points))} {score:g}"
+
+
+@pytest.fixture(scope="module")
+def caches_by_task(faulty, tmp_path_factory):
+    """The same faults, also among poses of 17 keypoints."""
+    labels = {
+        f"labels/{path.name}": "".join(row + " 0 0 0" * 17 + "\n" for row in path.read_text().splitlines())
+        for path in faulty.parent.glob("data/labels/*.txt")
+    }
+    return {"detect": faulty, "pose": built(tmp_path_factory.mktemp("poses"), dataset(labels), kpt_shape="17,3")}
+
+
+LONG_ROWS = {
+    "poses": ("pose", pose_text((17, 3))),
+    "tracked poses": ("pose", pose_text((17, 3), "{score:g} 1")),
+    "poses with no visibility": ("pose", pose_text((17, 2))),
+    "poses of other keypoints": ("pose", pose_text((24, 3))),
+    "outlines against poses": ("pose", outline_text),
+    "poses against boxes": ("detect", pose_text((17, 3))),
+    "tracked poses against boxes": ("detect", pose_text((12, 2), "{score:g} 7")),
+}
+
+
+@pytest.mark.parametrize("case", LONG_ROWS)
+def test_poses_and_outlines_are_read_as_their_boxes_whatever_the_cache_holds(caches_by_task, tmp_path, case):
+    task, row_text = LONG_ROWS[case]
+    result = yoloprep.audit(caches_by_task[task], predictions=write(tmp_path / "long", as_texts(row_text)))
+    of_boxes = yoloprep.audit(caches_by_task[task], predictions=write(tmp_path / "boxes", as_texts(box_text)))
+    assert first_suspects(result, 4) == FAULTS and result["predictions"]["count"] == 3 * IMAGES
+    scores = [each["score"] for each in result["suspects"]]
+    assert scores == pytest.approx([each["score"] for each in of_boxes["suspects"]], abs=0.001)
+
+
+@pytest.mark.parametrize("task", ["pose", "detect"])
+def test_a_keypoints_confidence_is_not_taken_for_the_objects(caches_by_task, tmp_path, task):
+    with pytest.raises(yoloprep.YoloprepError, match=r"0\.txt:1 is not a prediction.*save_conf"):
+        yoloprep.audit(caches_by_task[task], predictions=write(tmp_path, as_texts(pose_text((17, 3), ending=""))))
+
+
 def test_a_model_with_classes_of_its_own(faulty, tmp_path):
     results = as_results(category_id=[3, 0, 2].__getitem__)
     path = write(tmp_path, as_json(results))

@@ -6,19 +6,15 @@ import msgspec
 import numpy as np
 
 from yoloprep.errors import DataError
-from yoloprep.formats.number_rows import NumberRows, is_class_number
+from yoloprep.insight.suspects.prediction_rows import read_rows
 from yoloprep.model.facts import SourceId
 from yoloprep.settings import KptShape
 from yoloprep.storage import files, pathnames
 from yoloprep.storage.encoding import decode_text
 from yoloprep.storage.tree import FileTree
-from yoloprep.support.ragged import ranks_within, starts_from
 from yoloprep.support.text import excerpt
 
 MAX_JSON_BYTES = 2**31
-MAX_TEXT_BYTES = 2**24
-FILES_AT_ONCE = 4096
-BOX_COLUMNS = 6  # with the class and the confidence
 RESULT = '{"image_id": 7, "category_id": 1, "bbox": [x, y, width, height], "score": 0.9}'
 
 
@@ -95,8 +91,8 @@ def _numbered(values: list[Any]) -> tuple[list[Any], np.ndarray]:
 def _read_folder(tree: FileTree, folder: str, kpt_shape: KptShape | None) -> StatedPredictions:
     names = tree.listing(folder).visible_files
     paths = [f"{folder}/{name}" for name in names if name.lower().endswith(".txt") and name.lower() != "classes.txt"]
-    parts = [_read_texts(paths, start, kpt_shape) for start in range(0, len(paths), FILES_AT_ONCE)]
-    if not any(len(part[0]) for part in parts):
+    parts = list(read_rows(paths, kpt_shape))
+    if not parts:
         raise DataError(f"{folder} holds no predictions. Ultralytics writes them with save_txt=True save_conf=True.")
     images, classes, boxes_xyxy, confidences = map(np.concatenate, zip(*parts, strict=True))
     class_ids, class_numbers = np.unique(classes, return_inverse=True)
@@ -104,34 +100,3 @@ def _read_folder(tree: FileTree, folder: str, kpt_shape: KptShape | None) -> Sta
     return StatedPredictions(
         folder, False, list(stems), stems, class_ids.tolist(), images, class_numbers, boxes_xyxy, confidences
     )
-
-
-def _read_texts(all_paths: list[str], start: int, kpt_shape: KptShape | None) -> tuple[np.ndarray, ...]:
-    """A row has a class, a box or a polygon, any keypoints, a confidence, and perhaps a track's id."""
-    paths = all_paths[start : start + FILES_AT_ONCE]
-    rows = NumberRows(list(files.overlapped(lambda path: decode_text(files.read(path, MAX_TEXT_BYTES)), paths)))
-    box_counts = [BOX_COLUMNS, *(BOX_COLUMNS + kpt_shape[0] * values for values in (2, 3) if kpt_shape)]
-    last_values = rows.values[rows.starts + rows.counts - 1]
-    has_track_id = np.isin(rows.counts - 1, box_counts) | ((rows.counts % 2 == 1) & (not kpt_shape))
-    counts = rows.counts - (has_track_id & (rows.counts > BOX_COLUMNS) & is_class_number(last_values))
-    confidences = rows.values[rows.starts + counts - 1]
-    is_box = np.isin(counts, box_counts)
-    is_sound = is_box | ((counts > BOX_COLUMNS) & (counts % 2 == 0))
-    is_sound &= is_class_number(rows.values[rows.starts]) & (confidences >= 0) & (confidences <= 1)
-    if not is_sound.all():
-        row = int(np.argmin(is_sound))
-        raise DataError(
-            f"{paths[rows.files[row]]}:{rows.lines[row]} is not a prediction: {excerpt(rows.text(row))}. A row is a "
-            "class, a box or a polygon, and a confidence from 0 to 1. Ultralytics adds that with save_conf=True."
-        )
-
-    point_counts = np.where(is_box, 2, counts // 2 - 1)
-    x_places = np.repeat(rows.starts + 1, point_counts) + 2 * ranks_within(point_counts)
-    points_xy = np.column_stack([rows.values[x_places], rows.values[x_places + 1]]).astype(np.float32)
-    firsts = starts_from(point_counts)[:-1]
-    centres = points_xy[firsts[is_box]]
-    halves = points_xy[firsts[is_box] + 1] / 2
-    points_xy[firsts[is_box]] = centres - halves
-    points_xy[firsts[is_box] + 1] = centres + halves
-    boxes_xyxy = np.hstack([np.minimum.reduceat(points_xy, firsts), np.maximum.reduceat(points_xy, firsts)])
-    return rows.files + start, rows.values[rows.starts].astype(np.int64), boxes_xyxy, confidences.astype(np.float32)
