@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from yoloprep.cache.catalog import COLUMNS, Catalog
 from yoloprep.errors import UsageError, explained, require_whole
 from yoloprep.geometry.sizes import TINY_BOX_PX
 from yoloprep.insight.anchor_fitting import fit_anchors, score
+from yoloprep.insight.objects import COLUMNS, Objects
 from yoloprep.insight.reading import OpenCache
 from yoloprep.support.keywords import public
 
@@ -33,7 +33,7 @@ def anchors(
     """Score anchors against a cache's boxes, and fit better ones.
 
     Args:
-        cache, split: Whose boxes to use.
+        cache, split: Whose boxes to use. Those of a stretched cache are measured as stretched.
         given: The anchors to score, as width, height, width, height... By default, YOLOv5's for COCO.
         count: How many to fit.
         threshold: An anchor fits a box when both side ratios are within this.
@@ -59,7 +59,7 @@ def anchors(
     with explained():
         opened = OpenCache(cache)
         size = img_size or opened.manifest.settings.img_size
-        sizes_wh = Catalog(opened.index(split, COLUMNS)).box_sizes_wh(size)
+        sizes_wh = Objects(opened.index(split, COLUMNS)).sizes_wh(size, opened.is_stretched)
     fitted = np.maximum(fit_anchors(sizes_wh, count, threshold, generations, seed).round(), 1).astype(int)
     given_score = score(sizes_wh, stated.reshape(-1, 2), threshold)
     pairs = [f"{width},{height}" for width, height in fitted]

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from yoloprep.support.ragged import lengths_of, owners_from, starts_from
 
+COLUMNS = ["original_height", "original_width", "classes", "boxes_xyxy"]  # that `Objects` needs
 FEWEST_TO_JUDGE = 10  # objects of a class
 LEAST_SPREAD = 0.15  # of logarithms: even where all are alike, a difference of 15% is not unusual
 # A class's spread is measured by this share of it, since sizes have longer tails than their middle shows.
@@ -55,22 +56,22 @@ class Objects:
     def boxes(self) -> Boxes:
         return Boxes(self.images, self.classes, self.boxes_xyxy)
 
-    @cached_property
-    def sizes_wh(self) -> np.ndarray:
-        """As shares of their images' longer sides, so in the proportions that a model sees."""
-        proportions = (self.images_wh / self.images_wh.max(axis=1, keepdims=True)).astype(np.float32)
-        return np.asarray((self.boxes_xyxy[:, 2:] - self.boxes_xyxy[:, :2]) * proportions[self.images])
+    def sizes_wh(self, img_size: int, is_stretched: bool) -> np.ndarray:
+        """In pixels, as a model sees them: `img_size` is each image's longer side, or both if it is stretched."""
+        shares_wh = self.boxes_xyxy[:, 2:] - self.boxes_xyxy[:, :2]
+        sides = self.images_wh if is_stretched else self.images_wh.max(axis=1, keepdims=True)
+        return np.asarray(shares_wh * (self.images_wh / sides * img_size)[self.images])
 
     @cached_property
     def size_oddness(self) -> Oddness:
-        widths, heights = np.log(self.sizes_wh).T
+        widths, heights = self._log_sizes
         oddness = self._oddness((widths + heights) / 2)
         return oddness._replace(deviations=np.where(self._are_cut & (oddness.ratios < 1), 0, oddness.deviations))
 
     @cached_property
     def shape_oddness(self) -> Oddness:
         """Of the ratio of width to height."""
-        widths, heights = np.log(self.sizes_wh).T
+        widths, heights = self._log_sizes
         oddness = self._oddness(widths - heights)
         return oddness._replace(deviations=np.where(self._are_cut, 0, oddness.deviations))
 
@@ -79,6 +80,11 @@ class Objects:
 
     def shape_text(self, label: int) -> str:
         return _times(self.shape_oddness.ratios[label], "wider", "taller")
+
+    @cached_property
+    def _log_sizes(self) -> np.ndarray:
+        """(2, objects), in their true proportions, so that an image's shape makes none of them unusual."""
+        return np.asarray(np.log(self.sizes_wh(1, is_stretched=False), dtype=np.float32).T)
 
     @cached_property
     def _are_cut(self) -> np.ndarray:

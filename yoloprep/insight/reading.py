@@ -47,9 +47,14 @@ class OpenCache(HeldVersion):
         rows = index.select([name for name in thumbnails.COLUMNS if name in index.column_names])
         return Twins(Hashes.of(index), lambda images: stored.of(images, rows.take(images)))
 
+    @property
+    def is_stretched(self) -> bool:
+        return self.manifest.settings.resize == "stretch"
+
     def size_hw(self, row: Row) -> tuple[int, int]:
         """At the cache's size, in the original's proportions."""
-        if self.manifest.settings.resize != "stretch" or "original_height" not in row:  # it was set aside
+        was_set_aside = "original_height" not in row
+        if was_set_aside or not self.is_stretched:
             return row["height"], row["width"]
         height, width = resized_hw((row["original_height"], row["original_width"]), row["height"]).tolist()
         return height, width

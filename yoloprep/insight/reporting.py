@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from yoloprep.cache.catalog import COLUMNS, Catalog
 from yoloprep.cache.manifest import Manifest, StoredSettings
 from yoloprep.errors import explained
 from yoloprep.geometry.boxes import centres_of
@@ -25,6 +24,7 @@ SIZE_EDGES = (3, 8, 16, 32, 64, 128, 256, 512)
 SIZE_LABELS = (f"<{SIZE_EDGES[0]}", *map(str, SIZE_EDGES))
 ASPECT_EDGES = (0.6, 0.7, 0.9, 1.1, 1.4, 1.65, 2)
 ASPECT_LABELS = ("9:16", "2:3", "3:4", "1:1", "4:3", "3:2", "16:9", "wider")
+SHAPES = {"segment": "with outlines, ", "pose": "with keypoints, ", "obb": "with oriented boxes, "}
 
 
 class ClassRow(NamedTuple):
@@ -32,9 +32,6 @@ class ClassRow(NamedTuple):
     name: str
     counts: list[int]  # by split
     share: float  # of the commonest class's boxes
-
-
-SHAPES = {"segment": "with outlines, ", "pose": "with keypoints, ", "obb": "with oriented boxes, "}
 
 
 @public()
@@ -61,15 +58,15 @@ def report(cache: str | os.PathLike[str], output: str | os.PathLike[str] = "repo
 def _contents(opened: OpenCache) -> dict[str, Any]:
     manifest = opened.manifest
     img_size = manifest.settings.img_size
-    index = opened.index(columns=list(dict.fromkeys([*COLUMNS, *pictures.COLUMNS])))
+    index = opened.index(columns=pictures.COLUMNS)
     objects = Objects(index)
-    catalog = Catalog(index)
-    classes = catalog.instances.classes
-    short_sides = catalog.box_sizes_wh(img_size).min(axis=1)
-    counts = _counts_by_split(manifest, classes)
+    original_hw = objects.images_wh[:, ::-1]
+    sizes_wh = objects.sizes_wh(img_size, opened.is_stretched)
+    short_sides = np.minimum(*sizes_wh.T)
+    counts = _counts_by_split(manifest, objects.classes)
     tiny = int(np.count_nonzero(short_sides < TINY_BOX_PX))
     found = sections(opened, index)
-    x, y, width, height = centres_of(catalog.instances.boxes_xyxy).T
+    x, y, width, height = centres_of(objects.boxes_xyxy).T
     first_split = next(iter(manifest.splits.values()))
     return {
         "title": pathnames.basename(opened.cache),
@@ -83,7 +80,7 @@ def _contents(opened: OpenCache) -> dict[str, Any]:
         "sections": found,
         "gallery": gallery.gallery(opened, objects),
         "leading_classes": gallery.LEADING_CLASSES,
-        "sizes": sizes.sizes_of(objects, img_size, manifest.settings.resize == "stretch"),
+        "sizes": sizes.sizes_of(objects.classes, sizes_wh, img_size),
         "img_sizes": sizes.IMG_SIZES,
         "cell_px": sizes.GRID_CELL_PX,
         "tiny": tiny,
@@ -91,8 +88,8 @@ def _contents(opened: OpenCache) -> dict[str, Any]:
         "centres": charts.heat_map(x, y),
         "extents": charts.heat_map(width, 1 - height),
         "short_sides": charts.histogram(short_sides, SIZE_EDGES, SIZE_LABELS),
-        "aspects": charts.histogram(1 / aspect_ratios(catalog.original_hw), ASPECT_EDGES, ASPECT_LABELS),
-        "padding": _padding(catalog, first_split.images, manifest.settings),
+        "aspects": charts.histogram(1 / aspect_ratios(original_hw), ASPECT_EDGES, ASPECT_LABELS),
+        "padding": _padding(original_hw[: first_split.images], manifest.settings),
     }
 
 
@@ -114,12 +111,12 @@ def _class_rows(names: list[str], counts: dict[str, np.ndarray]) -> list[ClassRo
     return [ClassRow(at, names[at], by_class[at].tolist(), shares[at]) for at in order]
 
 
-def _padding(catalog: Catalog, count: int, settings: StoredSettings) -> dict[str, float]:
-    """Of the first `count` images, in square batches and in rect ones."""
+def _padding(original_hw: np.ndarray, settings: StoredSettings) -> dict[str, float]:
+    """Of these images, in square batches and in rect ones."""
     size = settings.img_size
-    images_hw = resized_hw(catalog.original_hw[:count], size)
-    aspects = np.sort(aspect_ratios(catalog.original_hw[:count]))
+    images_hw = resized_hw(original_hw, size)
+    aspects = np.sort(aspect_ratios(original_hw))
     batches_hw = rect_shapes(aspects, settings.batch_size, size, settings.stride, pad=0)
     square = padding_of(images_hw, np.full_like(images_hw, size), size)
-    rect = padding_of(images_hw, batches_hw[np.arange(count) // settings.batch_size], size)
+    rect = padding_of(images_hw, batches_hw[np.arange(len(aspects)) // settings.batch_size], size)
     return {"square": square.padding, "rect": max(rect.padding, 0), "saved": max(rect.saved, 0)}

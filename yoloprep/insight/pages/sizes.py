@@ -6,7 +6,6 @@ import numpy as np
 
 from yoloprep.augment.settings import Augment
 from yoloprep.geometry.sizes import TINY_BOX_PX
-from yoloprep.insight.objects import Objects
 
 IMG_SIZES = (320, 640, 960, 1280)
 GRID_CELL_PX = 8  # of a YOLO model's finest output
@@ -26,22 +25,23 @@ class Sizes(NamedTuple):
     always_dropped: int
 
 
-def sizes_of(objects: Objects, img_size: int, is_stretched: bool) -> Sizes:
-    sides = (objects.boxes_xyxy[:, 2:] - objects.boxes_xyxy[:, :2]) if is_stretched else objects.sizes_wh
-    short_sides = np.minimum(*sides.T)
-    chances = _chances_of_dropping(sides * img_size)
-    totals = np.bincount(objects.classes)
-    too_small = np.column_stack([np.bincount(objects.classes, short_sides * size < TINY_BOX_PX) for size in IMG_SIZES])
-    dropped = np.bincount(objects.classes, chances)
+def sizes_of(classes: np.ndarray, sizes_wh: np.ndarray, img_size: int) -> Sizes:
+    """`sizes_wh` are the boxes' in pixels, at `img_size`."""
+    short_sides = np.minimum(*sizes_wh.T)
+    short_sides_by_size = [short_sides * (size / img_size) for size in IMG_SIZES]
+    chances = _chances_of_dropping(sizes_wh)
+    totals = np.bincount(classes)
+    too_small = np.column_stack([np.bincount(classes, sides < TINY_BOX_PX) for sides in short_sides_by_size])
+    dropped = np.bincount(classes, chances)
     by_class = [
         SizeRow(number, int(totals[number]), (too_small[number] / totals[number]).tolist(), float(dropped[number]))
         for number in np.flatnonzero(too_small[:, 0] + dropped).tolist()
     ]
-    count = max(len(objects), 1)
+    count = max(len(classes), 1)
     return Sizes(
-        whole=SizeRow(None, len(objects), (too_small.sum(axis=0) / count).tolist(), float(dropped.sum())),
+        whole=SizeRow(None, len(classes), (too_small.sum(axis=0) / count).tolist(), float(dropped.sum())),
         by_class=sorted(by_class, key=lambda row: row.too_small[0] * row.total, reverse=True),
-        under_a_cell=[np.count_nonzero(short_sides * size < GRID_CELL_PX) / count for size in IMG_SIZES],
+        under_a_cell=[np.count_nonzero(sides < GRID_CELL_PX) / count for sides in short_sides_by_size],
         always_dropped=int(np.count_nonzero(chances == 1)),
     )
 
