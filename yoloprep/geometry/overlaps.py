@@ -9,6 +9,7 @@ from yoloprep.support.ragged import ranks_within
 
 PAIRS_AT_ONCE = 2**20
 MOST_LOOKALIKES = 32  # that are sought for one box, so that a pile of them costs linear time
+MOST_ROUNDS = 16  # of choosing the best pairs, likewise
 _IMAGES_APART = 16.0  # on one axis for all images, since no key of a normalised box is this large
 _EDGE_WEIGHTS = np.array([1.0, 0.618, 1.0, 0.618])  # unequal, so that a grid of boxes has no equal keys
 
@@ -17,6 +18,10 @@ class Pairs(NamedTuple):
     first: np.ndarray
     second: np.ndarray
     ious: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: list["Pairs"]) -> "Pairs":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def where(self, chosen: np.ndarray) -> "Pairs":
         return Pairs(self.first[chosen], self.second[chosen], self.ious[chosen])
@@ -30,9 +35,9 @@ def areas_of(boxes_xyxy: np.ndarray) -> np.ndarray:
 
 
 def shared_areas(first_xyxy: np.ndarray, second_xyxy: np.ndarray) -> np.ndarray:
-    """Row by row."""
-    widths = np.minimum(first_xyxy[:, 2], second_xyxy[:, 2]) - np.maximum(first_xyxy[:, 0], second_xyxy[:, 0])
-    heights = np.minimum(first_xyxy[:, 3], second_xyxy[:, 3]) - np.maximum(first_xyxy[:, 1], second_xyxy[:, 1])
+    """Row by row, or as the two broadcast."""
+    widths = np.minimum(first_xyxy[..., 2], second_xyxy[..., 2]) - np.maximum(first_xyxy[..., 0], second_xyxy[..., 0])
+    heights = np.minimum(first_xyxy[..., 3], second_xyxy[..., 3]) - np.maximum(first_xyxy[..., 1], second_xyxy[..., 1])
     return np.asarray(np.maximum(widths, 0) * np.maximum(heights, 0))
 
 
@@ -63,7 +68,7 @@ def lookalike_pairs(boxes_xyxy: np.ndarray, images: np.ndarray, least_iou: float
         ious = ious_of(boxes_xyxy[near], boxes_xyxy[near + step])
         one, other = order[near], order[near + step]
         found.append(Pairs(np.minimum(one, other), np.maximum(one, other), ious).where(ious >= least_iou))
-    return Pairs(*map(np.concatenate, zip(*found, strict=True)))
+    return Pairs.joined(found)
 
 
 def overlapping_pairs(
@@ -83,7 +88,7 @@ def overlapping_pairs(
         second = starts[first] + ranks_within(counts[chunk])
         ious = ious_of(first_xyxy.take(first, axis=0), sorted_xyxy.take(second, axis=0))
         found.append(Pairs(first, order[second], ious).where(ious > 0))
-    return Pairs(*map(np.concatenate, zip(*found, strict=True)))
+    return Pairs.joined(found)
 
 
 def _chunks(counts: np.ndarray) -> Iterator[np.ndarray]:
@@ -98,13 +103,13 @@ def greatest_by(owners: np.ndarray, values: np.ndarray, count: int) -> np.ndarra
     return greatest
 
 
-def one_to_one(pairs: Pairs, merits: np.ndarray, rounds: int = 16) -> Pairs:
+def one_to_one(pairs: Pairs, merits: np.ndarray) -> Pairs:
     """The best pair, then the best of those that share no box with it, and so on."""
     pairs = pairs.where(np.argsort(-merits, kind="stable"))
     first_count = pairs.first.max(initial=0) + 1
     second_count = pairs.second.max(initial=0) + 1
     chosen = [NO_PAIRS]
-    for _ in range(rounds):
+    for _ in range(MOST_ROUNDS):
         if not len(pairs.ious):
             break
         ranks = np.arange(len(pairs.ious), 0, -1)
@@ -114,4 +119,4 @@ def one_to_one(pairs: Pairs, merits: np.ndarray, rounds: int = 16) -> Pairs:
         is_taken = np.bincount(chosen[-1].first, minlength=first_count)[pairs.first]
         is_taken += np.bincount(chosen[-1].second, minlength=second_count)[pairs.second]
         pairs = pairs.where(is_taken == 0)
-    return Pairs(*map(np.concatenate, zip(*chosen, strict=True)))
+    return Pairs.joined(chosen)

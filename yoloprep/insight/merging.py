@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from yoloprep.geometry.masks import Mask
+from yoloprep.geometry.overlaps import areas_of, shared_areas
 from yoloprep.support.components import joined_roots
 from yoloprep.support.keywords import public
 
@@ -45,10 +46,9 @@ def merge_tiles(results: Iterable[Result], iou: float = 0.5) -> list[Result]:
         boxes_xyxy[:, 2:] += boxes_xyxy[:, :2]
         windows = np.array([result["tile"]["window"] for result in own])
         is_cut = _are_cut(boxes_xyxy, windows, own[0]["tile"]["file"])
+        roots = joined_roots(np.arange(len(own)), _matches(boxes_xyxy, is_cut, windows, iou))
         objects = defaultdict(list)
-        for at, root in enumerate(
-            joined_roots(np.arange(len(own)), _matches(boxes_xyxy, is_cut, windows, iou)).tolist()
-        ):
+        for at, root in enumerate(roots.tolist()):
             objects[root].append(at)
         merged += [_joined([own[at] for at in each], boxes_xyxy[each], is_cut[each]) for each in objects.values()]
     return merged
@@ -79,13 +79,13 @@ def _matches(boxes_xyxy: np.ndarray, is_cut: np.ndarray, windows: np.ndarray, le
     return np.concatenate(pairs)
 
 
-def _overlaps(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _overlaps(first_xyxy: np.ndarray, second_xyxy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of each pair, what they share: over their union, and over the smaller."""
-    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
-    common = sides.clip(0).prod(axis=2)
-    first_areas, second_areas = ((each[:, 2:] - each[:, :2]).prod(axis=1) for each in (first, second))
-    union = first_areas[:, None] + second_areas - common
-    smaller = np.minimum(first_areas[:, None], second_areas)
+    common = shared_areas(first_xyxy[:, None], second_xyxy)
+    first_areas = areas_of(first_xyxy)[:, None]
+    second_areas = areas_of(second_xyxy)
+    union = first_areas + second_areas - common
+    smaller = np.minimum(first_areas, second_areas)
     return common / np.maximum(union, 1e-9), common / np.maximum(smaller, 1e-9)
 
 
