@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from yoloprep.findings import Finding
-from yoloprep.formats.drawing import box_turned_by, masked
+from yoloprep.formats.drawing import box_turned_by, is_polygon, masked
 from yoloprep.formats.interface import MISSHAPEN, Collection, Format, ListedImage, Malformed, one_by_one, problem_of
 from yoloprep.formats.syntax import parse_json
 from yoloprep.geometry.masks import Mask
@@ -221,7 +221,7 @@ def _outline(segmentation: msgspec.Raw) -> tuple[list[list[float]], Mask | None]
         parts = [np.array(part, float).ravel().tolist() for part in ([members] if is_one_flat_part else members)]
     if parts and all(len(part) == 2 for part in parts):  # one part, as pairs
         parts = [[value for pair in parts for value in pair]]
-    return [part for part in parts if len(part) >= 6 and len(part) % 2 == 0], None
+    return list(filter(is_polygon, parts)), None
 
 
 def _mask(runs: dict[str, Any]) -> Mask:

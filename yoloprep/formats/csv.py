@@ -108,10 +108,9 @@ def list_images(text: str) -> Collection:
         raise Malformed(f"line {by_image[''][0][0]} has a box, but no file name")
     images = [ListedImage(path, msgspec.json.encode(rows)) for path, rows in by_image.items()]
     names = {row[1] for rows in by_image.values() for row in rows} - {""}
-    are_digits = all(name.isdecimal() for name in names)  # as text, 10 would be sorted before 2
-    return Collection(
-        images, DatasetFacts(names=sorted(names, key=lambda name: name.zfill(20)) if are_digits else None)
-    )
+    are_digits = all(name.isdecimal() for name in names)
+    in_order = sorted(names, key=lambda name: name.zfill(20)) if are_digits else None  # as text, 10 is before 2
+    return Collection(images, DatasetFacts(names=in_order))
 
 
 def read_csv(share: str) -> Labels:

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from lxml import etree
 
-from yoloprep.formats.drawing import Drawing, Point, box_turned_by, ellipse, masked
+from yoloprep.formats.drawing import Drawing, Point, box_around, box_turned_by, ellipse, masked
 from yoloprep.formats.interface import Collection, Format, ListedImage, Malformed, one_by_one
 from yoloprep.formats.syntax import number, parse_xml, xml_elements
 from yoloprep.geometry.masks import Mask, require_drawable
 from yoloprep.model.facts import DatasetFacts
-from yoloprep.model.instances import Instance
 from yoloprep.model.labels import Labels
 
 NO_SHAPES = b"<image/>"
@@ -44,26 +43,33 @@ class VideoLabels(NamedTuple):
 
 def list_frames(text: str) -> VideoLabels:
     """Of a video's task, exported for video or for images. CVAT writes out every frame that it interpolates."""
-    shapes: dict[int, list[bytes]] = defaultdict(list)
-    found = VideoLabels({}, None, DatasetFacts())
-    size = ""
+    shares: dict[int, bytes] = {}
+    tracked: dict[int, list[bytes]] = defaultdict(list)  # the tracks' shapes, by frame
+    labelled = None
+    facts = DatasetFacts()
+    size_attributes = b""
     for element in xml_elements(text, ("meta", "image", "track")):
         if element.tag == "meta":
             if len(element.findall("project/tasks/task")) > 1:
                 raise Malformed("it holds a whole project. Export each video's task by itself")
-            found = VideoLabels({}, _frames_shown(element), _facts(element))
-            sides = ((side, number(element.findtext(f".//original_size/{side}"))) for side in ("width", "height"))
-            size = "".join(f' {side}="{value}"' for side, value in sides)
+            labelled = _frames_shown(element)
+            facts = _facts(element)
+            size_attributes = _size_attributes(element)
         elif element.tag == "image":
-            found.shares[int(element.attrib["id"])] = _share_of(element)
+            shares[int(element.attrib["id"])] = _share_of(element)
         else:
             for shape in (each for each in element.iterfind("*[@frame]") if each.get("outside") != "1"):
                 shape.attrib.update({"label": element.get("label", ""), "track_id": element.get("id", "")})
-                shapes[int(shape.attrib["frame"])].append(_share_of(shape))
-    found.shares.update(
-        {frame: b"<image%s>%s</image>" % (size.encode(), b"".join(own)) for frame, own in shapes.items()}
-    )
-    return found
+                tracked[int(shape.attrib["frame"])].append(_share_of(shape))
+    for frame, shapes in tracked.items():
+        shares[frame] = b"<image%s>%s</image>" % (size_attributes, b"".join(shapes))
+    return VideoLabels(shares, labelled, facts)
+
+
+def _size_attributes(meta: Any) -> bytes:
+    """The video's size, as an <image> states its own."""
+    width, height = (number(meta.findtext(f".//original_size/{side}")) for side in ("width", "height"))
+    return f' width="{width}" height="{height}"'.encode()
 
 
 def _frames_shown(meta: Any) -> range | None:
@@ -115,7 +121,7 @@ def _draw(drawing: Drawing, shape: Any, width: float, height: float) -> None:
             drawing.add(masked(_mask(shape, int(height), int(width)), **about), group)
         case "cuboid":
             corners = [f"x{corner}{face} y{corner}{face}" for corner in ("tl", "bl", "tr", "br") for face in "12"]
-            drawing.add(Instance.around([_numbers(shape, " ".join(corners))], **about)._replace(parts=()), group)
+            drawing.add(box_around(_numbers(shape, " ".join(corners)), **about), group)
         case "skeleton":
             drawing.add_skeleton([_point(each) for each in shape.iterfind("points")], **about)
         case "points" if len(_outline(shape)) == 2:

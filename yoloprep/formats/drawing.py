@@ -38,7 +38,7 @@ class Drawing:
     def add_polygon(self, outline: Sequence[float], group: Group = None, **about: Any) -> None:
         """Those of one group and one class are the parts of one object."""
         key = group, about["class_name"]
-        if len(outline) < 6 or len(outline) % 2:
+        if not is_polygon(outline):
             self.leave_out(f"a polygon of {len(outline) // 2} points", **about)
         elif key in self._polygons:
             at = self._polygons[key]
@@ -52,7 +52,7 @@ class Drawing:
         """An object that is nothing but its points."""
         placed = [value for point in points if point.visibility for value in (point.x, point.y)]
         if placed:
-            self.add(_with_points(Instance.around([placed], **about)._replace(parts=()), points))
+            self.add(_with_points(box_around(placed, **about), points))
         else:
             self.leave_out("a skeleton with no points", **about)
 
@@ -95,6 +95,16 @@ def _with_part(instance: Instance, outline: Sequence[float]) -> Instance:
 def _with_points(instance: Instance, points: Sequence[Point]) -> Instance:
     keypoints = [value for point in points for value in (point.x, point.y, point.visibility)]
     return instance._replace(keypoints=keypoints, keypoint_names=[point.name for point in points])
+
+
+def is_polygon(outline: Sequence[float]) -> bool:
+    """Whether x, y, x, y... are three whole points or more."""
+    return len(outline) >= 6 and len(outline) % 2 == 0
+
+
+def box_around(outline: Sequence[float], **about: Any) -> Instance:
+    """For points that are no polygon, and only give a box."""
+    return Instance.around([outline], **about)._replace(parts=())
 
 
 def turned_box(centre_x: float, centre_y: float, width: float, height: float, radians: float, **about: Any) -> Instance:

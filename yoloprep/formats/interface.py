@@ -114,10 +114,9 @@ def _with_its_mask_traced(instance: Instance, labels: Labels) -> Instance:
     mask = instance.mask
     if not mask or instance.parts:
         return instance
-    is_stated = (
-        0 < min(labels.stated_width, labels.stated_height) <= labels.stated_width + labels.stated_height < math.inf
-    )
-    gains = (labels.stated_width / mask.width, labels.stated_height / mask.height) if is_stated else (1, 1)
+    width, height = labels.stated_width, labels.stated_height
+    is_stated = width > 0 and height > 0 and math.isfinite(width + height)
+    gains = (width / mask.width, height / mask.height) if is_stated else (1, 1)
     return instance._replace(parts=[(outline * gains).ravel().tolist() for outline in mask.outlines()])
 
 

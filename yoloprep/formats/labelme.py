@@ -8,7 +8,7 @@ import re
 import msgspec
 import numpy as np
 
-from yoloprep.formats.drawing import Drawing, Group, Point, ellipse, masked
+from yoloprep.formats.drawing import Drawing, Group, Point, box_around, ellipse, masked
 from yoloprep.formats.interface import Format, one_by_one
 from yoloprep.formats.syntax import parse_json
 from yoloprep.geometry.masks import Mask, require_drawable
@@ -50,7 +50,7 @@ def _draw(drawing: Drawing, shape: _Shape, document: _Document) -> None:
     outline = [value for point in shape.points for value in point]
     match shape.shape_type or "polygon":
         case "rectangle" | "cuboid":
-            drawing.add(Instance.around([outline], **about)._replace(parts=()), group)
+            drawing.add(box_around(outline, **about), group)
         case "rotation" | "oriented_rectangle" if len(outline) == 8:
             drawing.add(Instance.around([outline], oriented=True, **about), group)
         case "polygon" | "quadrilateral":

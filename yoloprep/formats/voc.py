@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from yoloprep.findings import Finding
-from yoloprep.formats.drawing import turned_box
+from yoloprep.formats.drawing import is_polygon, turned_box
 from yoloprep.formats.interface import Format, Malformed, one_by_one
 from yoloprep.formats.syntax import number, parse_xml
 from yoloprep.model.instances import Instance
@@ -43,7 +43,7 @@ def read_voc(text: str) -> Labels:
 def _polygon(element: Any) -> list[list[float]]:
     """Roboflow and RectLabel add one, as <x1>, <y1>, <x2> and so on."""
     values = [number(each.text) for each in element.iterfind("{*}polygon/*") if _COORDINATE.search(each.tag)]
-    return [values] if len(values) >= 6 and len(values) % 2 == 0 else []
+    return [values] if is_polygon(values) else []
 
 
 def _text(element: Any, path: str) -> str:
