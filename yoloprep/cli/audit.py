@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 import yoloprep
-from yoloprep.cli.options import Once, add_cache_command
+from yoloprep.cli.options import Once, add_cache_command, given_options
 from yoloprep.storage import pathnames
 from yoloprep.support.text import counted, printable
 
@@ -27,7 +27,7 @@ def add_commands(commands: Any) -> None:
 def _audit(arguments: argparse.Namespace) -> None:
     from yoloprep.insight.auditing import PICTURED, notes_on
 
-    options = {name: getattr(arguments, name) for name in ("split", "predictions", "names", "count")}
+    options = given_options(arguments, "split", "predictions", "names", "count")
     if arguments.count is None and not arguments.json:
         options["count"] = PICTURED
     result = yoloprep.audit(arguments.cache, arguments.output, **options)
@@ -37,7 +37,8 @@ def _audit(arguments: argparse.Namespace) -> None:
 
     audited = f"{counted(result['boxes'], 'box', 'boxes')} in {counted(result['images'], 'image')}"
     kinds = ", ".join(f"{counts['suspects']:,} {kind}" for kind, counts in result["kinds"].items())
-    print(f"{counted(result['total'], 'suspect')} among {audited}{kinds and ': '}{kinds}.")
+    total = f"{counted(result['total'], 'suspect')} among {audited}"
+    print(f"{total}: {kinds}." if kinds else f"{total}.")
     for note in notes_on(result):
         print(printable(note))
     if result["suspects"]:

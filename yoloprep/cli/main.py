@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 
 import yoloprep
-from yoloprep.cli import audit, building, caches, insight, yolo
+from yoloprep.cli import audit, building, caches, curating, showing, yolo
 from yoloprep.cli.streams import tolerant_streams
 from yoloprep.errors import YoloprepError, explained
 from yoloprep.support.text import printable
@@ -20,7 +20,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="yoloprep", description="Verify and cache YOLO datasets for fast training.")
     parser.add_argument("--version", action="version", version=f"yoloprep {yoloprep.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (building, caches, insight, audit, yolo):
+    for module in (building, caches, showing, curating, audit, yolo):
         module.add_commands(commands)
     return parser
 

@@ -52,6 +52,10 @@ def add_source(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", nargs="*", metavar="SOURCE", help=SOURCE_HELP)
 
 
+def add_seed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+
+
 def add_settings(parser: argparse.ArgumentParser, without: Collection[str] = (), show_defaults: bool = True) -> None:
     """An option that is not given is left out of the arguments."""
     parser.add_argument("--workers", type=int, metavar="N", help="threads (default: every usable core)")
@@ -68,6 +72,10 @@ def add_settings(parser: argparse.ArgumentParser, without: Collection[str] = (),
         if keywords.get("action") in _ACTIONS:
             keywords["action"] = _ACTIONS[keywords["action"]]
         groups[keywords.pop("group")].add_argument(option_name(setting.name), **keywords)
+
+
+def given_options(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in names}
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:

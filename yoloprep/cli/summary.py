@@ -71,7 +71,8 @@ def _count_lines(info: dict[str, Any]) -> Iterator[str]:
     for name, split in info["splits"].items():
         yield f"{name:<6}" + "".join(f"{split[count]:>13,}" for count in COUNTS)
     yield f"{counted(len(info['names']), 'class', 'classes')}: {excerpt(', '.join(info['names']), 100)}"
-    channels, value_range = info["pixel_format"]["channels"], info["pixel_format"]["value_range"]
+    channels = info["pixel_format"]["channels"]
+    value_range = info["pixel_format"]["value_range"]
     if channels != RGB:
         yield counted(channels, "channel")
     if value_range:
@@ -89,11 +90,10 @@ def _finding_lines(info: dict[str, Any], every_finding: bool) -> Iterator[str]:
             yield f"{heading}:"
         for code in sorted(codes, key=lambda code: -counts[code]):
             yield f"{counts[code]:>7,}  {code}: {CAUSES[code].meaning}"
-            shown = (
-                [each for each in info["details"] if each["code"] == code]
-                if every_finding
-                else [info["examples"][code]]
-            )
+            if every_finding:
+                shown = [each for each in info["details"] if each["code"] == code]
+            else:
+                shown = [info["examples"][code]]
             lead = "e.g. " if len(shown) < counts[code] else ""
             for each in shown:
                 yield INDENT + lead + describe(Finding.of(each))
