@@ -3,7 +3,6 @@
 Tools number both in several ways. Each way is tried on the most confident predictions, and the labels tell which fits.
 """
 
-from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,18 +10,18 @@ import numpy as np
 from yoloprep.cache.manifest import Manifest
 from yoloprep.errors import DataError
 from yoloprep.geometry.overlaps import Pairs, areas_of, one_to_one, overlapping_pairs
-from yoloprep.insight.coco_ids import category_ids, image_ids
+from yoloprep.insight.coco_ids import image_ids
 from yoloprep.insight.objects import Boxes, Objects
+from yoloprep.insight.suspects.class_numbering import FEWEST_WITNESSES, best_numbering
 from yoloprep.insight.suspects.kinds import NONE
 from yoloprep.insight.suspects.prediction_files import StatedPredictions
 from yoloprep.model.facts import SourceId
 from yoloprep.model.image_names import tile_stem
 from yoloprep.storage import pathnames
-from yoloprep.support.text import counted, excerpt, fold
+from yoloprep.support.text import excerpt, fold
 
 AMBIGUOUS = -2
 MOST_WITNESSES = 2000
-FEWEST_WITNESSES = 10  # below this, chance could explain any misfit
 WITNESS_IOU = 0.5
 LEAST_ON_LABELS = 0.25  # of the witnesses
 LEAST_COVERED = 0.9  # of a split's labelled images, for one with no prediction to count as seen
@@ -42,7 +41,7 @@ def placed(
     """`objects` are of all splits, and `is_wanted` marks the images to audit. `names` are the model's own, if any."""
     witnesses = _witnesses(stated)
     rows, hits = _best_images(stated, objects, manifest, witnesses)
-    numbering, classes = _best_classes(stated, objects, manifest, names, hits)
+    numbering, classes = best_numbering(stated, manifest, names, hits.first, objects.classes[hits.second])
     images = rows[stated.images]
     classes = classes[stated.classes]
     splits = manifest.splits.values()
@@ -80,7 +79,8 @@ def _witnesses(stated: StatedPredictions) -> np.ndarray:
     """The most confident prediction of each image, for the images where that is highest."""
     order = np.argsort(-stated.confidences, kind="stable")
     _, firsts = np.unique(stated.images[order], return_index=True)
-    return np.asarray(order[np.sort(firsts)[: min(MOST_WITNESSES, max(len(firsts) * 3 // 4, FEWEST_WITNESSES))]])
+    count = min(MOST_WITNESSES, max(len(firsts) * 3 // 4, FEWEST_WITNESSES))
+    return np.asarray(order[np.sort(firsts)[:count]])
 
 
 def _normalised(
@@ -162,62 +162,6 @@ def _hits(stated: StatedPredictions, objects: Objects, rows: np.ndarray, witness
     pairs = pairs.where(pairs.ious >= WITNESS_IOU)
     pairs = one_to_one(pairs, pairs.ious)
     return Pairs(witnesses[pairs.first], labels[pairs.second], pairs.ious)
-
-
-def _best_classes(
-    stated: StatedPredictions, objects: Objects, manifest: Manifest, names: list[str] | None, hits: Pairs
-) -> tuple[str, np.ndarray]:
-    """How they are numbered, and the cache's class for each stated one."""
-    models = names or manifest.names
-    numberings: dict[str, list[Any]] = {"from 0": list(range(len(models)))}
-    if stated.in_pixels:
-        by_id = category_ids(models, {} if names else manifest.category_ids)
-        numberings = {"by id": by_id, "from 1": list(range(1, len(models) + 1)), **numberings, "by name": models}
-    numbers = {name: number for number, name in enumerate(manifest.names)}
-    ways = {}
-    for numbering, ids in numberings.items():
-        classes = {str(id): numbers.get(name, NONE) for id, name in zip(ids, models, strict=True)}
-        if all(str(id) in classes for id in stated.class_ids):
-            ways[numbering] = np.array([classes[str(id)] for id in stated.class_ids])
-    remedy = "Check --names." if names else "If the model has classes of its own, give their names with --names."
-    if not ways:
-        listed = excerpt(
-            ", ".join(map(str, sorted(stated.class_ids, key=lambda id: (len(str(id)), str(id)), reverse=True)))
-        )
-        raise DataError(
-            f"{stated.path} has the classes {listed}, and there are {counted(len(models), 'name')}. {remedy}"
-        )
-
-    labelled = objects.classes[hits.second]
-    agreements = {
-        numbering: (classes[stated.classes[hits.first]] == labelled).sum() for numbering, classes in ways.items()
-    }
-    best = max(agreements, key=lambda numbering: agreements[numbering])
-    if (ways[best] < 0).all():
-        raise DataError(
-            f"None of the classes of {stated.path} is in the cache, such as {manifest.names[0]!r}. {remedy}"
-        )
-    predicted = ways[best][stated.classes[hits.first]]
-    _refuse_another_order(stated.path, predicted[predicted >= 0], labelled[predicted >= 0], manifest.names, remedy)
-    return best, ways[best]
-
-
-def _refuse_another_order(
-    path: str, predicted: np.ndarray, labelled: np.ndarray, names: list[str], remedy: str
-) -> None:
-    """That shows as predictions that mostly disagree with the labels, and steadily so."""
-    meetings = Counter(zip(predicted.tolist(), labelled.tolist(), strict=True)).most_common()
-    usual: dict[int, int] = {}
-    for (own, _), count in meetings:
-        usual.setdefault(own, count)
-    agreeing = int((predicted == labelled).sum())
-    if len(predicted) >= FEWEST_WITNESSES and 2 * agreeing < len(predicted) and sum(usual.values()) > 1.5 * agreeing:
-        own, other = next(classes for classes, _ in meetings if classes[0] != classes[1])
-        raise DataError(
-            f"{path} seems to number its classes in another order: of {len(predicted):,} confident predictions on "
-            f"labels, {agreeing:,} have the label's class. What would be {names[own]!r} mostly lies on "
-            f"{names[other]!r}. {remedy}"
-        )
 
 
 def _with_quiet_images(has_predictions: np.ndarray, objects: Objects, manifest: Manifest) -> np.ndarray:
