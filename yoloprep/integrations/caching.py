@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from yoloprep.building.progress import ProgressBars
@@ -16,6 +17,12 @@ from yoloprep.storage.files import HOME_VARIABLE
 
 PIXELS_VARIABLE = "YOLOPREP_PIXELS"
 SECONDS_BETWEEN_TRIES = 1
+
+
+def options_for(task: str, build_options: Mapping[str, Any]) -> dict[str, Any]:
+    """Keywords of `build`. Any labels serve detection, so only another task is asked for."""
+    asked = {} if task == "detect" else {"task": task}
+    return with_chosen_pixels({**asked, **build_options})
 
 
 def with_chosen_pixels(options: dict[str, Any]) -> dict[str, Any]:

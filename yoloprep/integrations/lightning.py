@@ -61,8 +61,7 @@ class DataModule(lightning.LightningDataModule):
         self._is_at_home = cache is None
         if self._is_built and (cache or build_options):
             raise UsageError(f"{source} is a built cache already. Leave out cache and build_options.")
-        task = loader_options.get("task", "detect")
-        options = caching.with_chosen_pixels(({} if task == "detect" else {"task": task}) | (build_options or {}))
+        options = caching.options_for(loader_options.get("task", "detect"), build_options or {})
         self._build_options = {"img_size": img_size or Settings.img_size} | options
         if self._is_built:
             self.cache = self._sources[0]

@@ -24,8 +24,7 @@ class Data:
     def __init__(self, args: Any, img_size: int, build_options: Mapping[str, Any], for_training: bool) -> None:
         if not args.data:
             raise UsageError("Give data=, which is a data.yaml, any other source, or a cache.")
-        task = {} if args.task == "detect" else {"task": args.task}
-        self._options = caching.with_chosen_pixels({**task, **build_options})
+        self._options = caching.options_for(args.task, build_options)
         self._origin = pathnames.absolute(args.data)
         self._is_cache = is_cache(self._origin)
         self._sources = [self._origin]
@@ -38,7 +37,9 @@ class Data:
             self._origin = pathnames.absolute(theirs["yaml_file"])
         self._home = home.folder_for(self._origin, theirs and theirs["train"], self._options)
         if theirs:
-            self._follow(theirs, split, for_training or (split == "val" and self._has_trained(theirs, img_size)))
+            # Validating after training reuses that run's cache, which has both splits.
+            with_train = for_training or (split == "val" and self._has_trained(theirs, img_size))
+            self._follow(theirs, split, with_train)
         summary = info(self.cache(img_size))
         self.value_range = summary["pixel_format"]["value_range"]
         self._describe(theirs, summary)
@@ -58,9 +59,8 @@ class Data:
     def _follow(self, theirs: dict[str, Any], split: str, with_train: bool) -> None:
         """Make a source of the paths and the names as they read them."""
         keys = "names", "task", "kpt_shape", "flip_idx", "channels"
-        stated = {name: theirs[name] for name in keys if theirs.get(name)} | {
-            "path": pathnames.absolute(theirs["path"])
-        }
+        stated = {name: theirs[name] for name in keys if theirs.get(name)}
+        stated["path"] = pathnames.absolute(theirs["path"])
         if with_train:
             self._sources = [self._write("source.yaml", {name: theirs[name] for name in ("train", split)} | stated)]
             return

@@ -23,13 +23,9 @@ def methods_with(rule: Rule) -> dict[str, Any]:
 
 def where_theirs_would_go_wrong(model: Any, mode: str, keywords: dict[str, Any]) -> bool:
     """On a cache, which they cannot read; and when a model that we fed is resumed, or validated on its own data."""
-    data = keywords.get("data") or (model.overrides.get("data") if mode == "val" else None)
-    if (
-        data
-        and not isinstance(data, list | tuple | dict)
-        and "://" not in str(data)
-        and is_cache(pathnames.absolute(data))
-    ):
+    data: Any = keywords.get("data") or (model.overrides.get("data") if mode == "val" else None)
+    is_a_local_path = data and not isinstance(data, list | tuple | dict) and "://" not in str(data)
+    if is_a_local_path and is_cache(pathnames.absolute(data)):
         return True
     goes_on = keywords.get("resume") if mode == "train" else not keywords.get("data")
     return bool(goes_on and getattr(model.model, MARK, False))

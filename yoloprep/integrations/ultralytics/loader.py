@@ -69,9 +69,8 @@ def _class_maps(targets: np.ndarray, masks: np.ndarray, count: int, has_mask_map
     classes = np.zeros((count, *masks.shape[1:]), np.float32)
     if has_mask_maps:
         for sample in range(count):
-            np.append(np.float32(0), targets[samples == sample, 1]).take(
-                masks[sample], out=classes[sample], mode="clip"
-            )
+            by_row = np.append(np.float32(0), targets[samples == sample, 1])  # a map counts its rows from 1
+            by_row.take(masks[sample], out=classes[sample], mode="clip")
     else:
         is_set = masks.view(bool)
         for row in sorted(range(len(masks)), key=lambda row: -np.count_nonzero(is_set[row])):

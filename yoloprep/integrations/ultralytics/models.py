@@ -34,7 +34,9 @@ RTDETR = TaskClasses(RTDETRTrainer, RTDETRValidator)  # its task is "detect" too
 
 def classes_for(args: Any) -> TaskClasses:
     """Theirs, for the task that these arguments name, or else for their model's."""
-    stated = args if isinstance(args, dict) else vars(args) if args else {}
+    stated = args or {}
+    if not isinstance(stated, dict):
+        stated = vars(stated)
     task = stated.get("task") or (guess_model_task(stated["model"]) if stated.get("model") else "detect")
     if task not in TASKS:
         raise UsageError(
