@@ -150,14 +150,13 @@ class Settings:
     def normalised(self) -> "Settings":
         """With one spelling for each meaning, in JSON's types, and with paths that mean the same to every worker."""
         numbers = {name: int(value) for name, value in vars(self).items() if hasattr(value, "__index__")}
-        kpt_shape = parse_kpt_shape(self.kpt_shape)
         changes: dict[str, Any] = {
             **numbers,
             **{split: [absolute(path) for path in self.sources_of(split)] or None for split in SPLITS},
             "images": absolute(self.images) if self.images else None,
             "labels": absolute(self.labels) if self.labels else None,
             "names": _normalised_names(self.names),
-            "kpt_shape": "none" if kpt_shape == NO_KEYPOINTS else kpt_shape and "{},{}".format(*kpt_shape),
+            "kpt_shape": _kpt_shape_text(parse_kpt_shape(self.kpt_shape)),
             "value_range": value_range_text(parse_value_range(self.value_range)),
             "tile_overlap": float(self.tile_overlap),
             "empty_tiles": float(self.empty_tiles),
@@ -261,6 +260,12 @@ def stated_value_range(settings: Settings) -> ValueRange | None:
 
 def value_range_text(value_range: ValueRange | None) -> str | None:
     return "{:.15g},{:.15g}".format(*value_range) if value_range else None
+
+
+def _kpt_shape_text(kpt_shape: KptShape | None) -> str | None:
+    if kpt_shape == NO_KEYPOINTS:
+        return "none"
+    return "{},{}".format(*kpt_shape) if kpt_shape else None
 
 
 def parse_kpt_shape(value: object) -> KptShape | None:

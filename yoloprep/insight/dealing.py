@@ -69,7 +69,8 @@ def _require_sizes(index: pa.Table, groups: np.ndarray, counts: np.ndarray, size
     for side in np.argsort(sizes, kind="stable").tolist():
         wanted = sizes[side]
         count = counts[side]
-        allowed = max(min(MOST_OFF * total * (1 if side else 2), MOST_OFF_ITS_OWN * wanted), 1 if side else 2)
+        slack = 2 if SPLITS[side] == "train" else 1  # train takes up the errors of both val and test
+        allowed = max(min(MOST_OFF * total * slack, MOST_OFF_ITS_OWN * wanted), slack)
         if abs(count - wanted) <= allowed and bool(count) == bool(wanted):
             continue
         group_sizes = np.bincount(groups)

@@ -16,13 +16,12 @@ from yoloprep.errors import UsageError
 from yoloprep.geometry.letterbox import MovedShapes, Shapes, TileShapes
 from yoloprep.geometry.masks import Mask
 from yoloprep.insight.coco_ids import category_ids, image_ids
-from yoloprep.insight.output.coco import annotations_of
+from yoloprep.insight.output.coco import DECIMALS, annotations_of
 from yoloprep.model.facts import SourceId
 from yoloprep.support.keywords import public
 from yoloprep.training.dataset import ShardDataset
 from yoloprep.training.loader import Loader
 
-DECIMALS = 3  # of a pixel
 _FORMS = "a dict of boxes, scores and labels, or (N, 6) rows of x1, y1, x2, y2, score and class"
 
 
@@ -184,11 +183,12 @@ def _as_array(values: Any) -> np.ndarray:
 
 
 def _in_original(arrays: dict[str, np.ndarray], shapes: Shapes) -> list[dict[str, Any]]:
-    boxes = shapes.local.to_original(arrays["boxes"]) + _corner_of(shapes) * 2
+    left, top = _corner_of(shapes)
+    boxes = shapes.local.to_original(arrays["boxes"]) + np.array([left, top, left, top])
     boxes[:, 2:] -= boxes[:, :2]
     columns: dict[str, list[Any]] = {"bbox": boxes.round(DECIMALS).tolist(), "score": arrays["scores"].tolist()}
     if isinstance(shapes, TileShapes):
-        left, top, width, height = shapes.crop
+        _, _, width, height = shapes.crop
         window = [left, top, left + shapes.local.original_hw[1], top + shapes.local.original_hw[0]]
         columns["tile"] = [{"window": window, "file": [width, height]}] * len(boxes)
     if "masks" in arrays:

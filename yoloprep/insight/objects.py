@@ -108,4 +108,5 @@ class Objects:
 
 def _times(ratio: float, more: str, less: str) -> str:
     times = max(ratio, 1 / ratio)
-    return f"{times:.{int(times < 9.95)}f}x {more if ratio > 1 else less}"
+    decimals = 1 if times < 9.95 else 0
+    return f"{times:.{decimals}f}x {more if ratio > 1 else less}"

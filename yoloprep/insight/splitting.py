@@ -78,11 +78,9 @@ def split(
 def _the_cache(paths: list[str], settings: dict[str, Any]) -> str:
     if len(paths) > 1:
         raise UsageError("split takes one cache, or several sources. Build one cache from all the sources first.")
-    of_labels = [
-        name for name in settings if Settings.group_of(name) in ("source", "labels", "images", "tiles and video")
-    ]
-    if of_labels:
-        raise UsageError(f"{of_labels[0]} has no effect on a cache. Give it to yoloprep rebuild first.")
+    for name in settings:
+        if Settings.group_of(name) in ("source", "labels", "images", "tiles and video"):
+            raise UsageError(f"{name} has no effect on a cache. Give it to yoloprep rebuild first.")
     return paths[0]
 
 

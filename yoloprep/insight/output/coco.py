@@ -119,14 +119,13 @@ def _annotation(stated: Row, category_id: SourceId, keypoint_count: int, height:
 
 
 def _objects_of(row: Row) -> list[Row]:
-    """As the index has its crowds, and with keypoints."""
+    """In the form that the index gives its crowds. Only these have keypoints, which tells the two apart."""
     columns = {
         "class": "classes",
         "box_xyxy": "boxes_xyxy",
         "polygon": "polygons",
         "polygon_parts": "polygon_parts",
         "mask": "masks",
-        "object_id": "object_ids",
         "keypoints": "keypoints",
     }
     return [{field: row[column][at] for field, column in columns.items()} for at in range(len(row["classes"]))]

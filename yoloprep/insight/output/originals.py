@@ -43,11 +43,13 @@ def _cropped(whole: np.ndarray, row: Row) -> np.ndarray:
 def _images(opened: OpenCache, rows: list[Row]) -> Iterator[np.ndarray | None]:
     for row in rows:
         source = unchanged_source(row) if row["crop"] else None
-        whole = None
-        if source:
-            with decoded_source(opened, row, source.data) as whole:
-                pass
-        yield whole
+        yield _decoded(opened, row, source.data) if source else None
+
+
+def _decoded(opened: OpenCache, row: Row, data: bytes) -> np.ndarray:
+    """Its share of the memory budget is given back at once, so that nothing waits on a paused generator."""
+    with decoded_source(opened, row, data) as whole:
+        return whole
 
 
 def _frames(opened: OpenCache, video: str, rows: list[Row]) -> Iterator[np.ndarray | None]:

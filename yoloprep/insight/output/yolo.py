@@ -69,9 +69,8 @@ class YoloLayout:
         parts = polygon_parts_of(row["polygons"][at], row["polygon_parts"][at]) or [box_corners(row["boxes_xyxy"][at])]
         bounds = row["boxes_xyxy"][at] if sample.was_repaired else WHOLE_IMAGE  # its box ends where its pixels do
         if self._facts.task == "obb" and len(parts[0]) == 4:
-            return (
-                parts[0] if _is_allowed(parts[0]) and not sample.was_repaired else parts[0].clip(bounds[:2], bounds[2:])
-            )
+            corners = parts[0]
+            return corners if _is_allowed(corners) and not sample.was_repaired else corners.clip(bounds[:2], bounds[2:])
         parts = [clipped(part, bounds) for part in parts]
         if len(parts) == 1:
             return parts[0]
@@ -81,8 +80,8 @@ class YoloLayout:
     def finish(self, splits: list[str]) -> None:
         facts = self._facts
         document: dict[str, Any] = {"train": None, "val": None} | {name: f"images/{name}" for name in splits}
-        if "val" not in splits:  # trainers do not start without one
-            document |= {"val": document["train"], VAL_IS_TRAIN: True} if "train" in splits else {}
+        if "train" in splits and "val" not in splits:  # trainers do not start without a val
+            document |= {"val": document["train"], VAL_IS_TRAIN: True}
         if facts.task:
             document["task"] = facts.task
         if facts.channels not in (None, RGB):

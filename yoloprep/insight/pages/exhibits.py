@@ -1,17 +1,17 @@
 """The findings that a report shows, with their pictures."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from yoloprep.findings import CAUSES, TWIN_CODES, Cause, Finding, describe
+from yoloprep.findings import CAUSES, TWIN_CODES, Cause, Finding, Severity, describe
 from yoloprep.insight.pages.pictures import Mark, Picture, picture_of
 from yoloprep.insight.reading import OpenCache, Row
 
 PICTURED = 8  # of each cause
 LISTED = 40
-SEVERITIES = ("error", "warning", "note")
+SEVERITIES = get_args(Severity)  # the gravest first
 PICTURE_PX = 320
 
 

@@ -40,12 +40,10 @@ def gallery(opened: OpenCache, objects: Objects) -> list[Shelf]:
     starts = starts_from(counts)
     deviations = np.maximum(objects.size_oddness.deviations, objects.shape_oddness.deviations)
     few = int(np.clip(CROPS_OF_THE_OTHERS // max(len(classes), 1), 3, MOST_CROPS))
-    chosen = {
-        number: _chosen(
-            by_class[starts[number] : starts[number + 1]], deviations, MOST_CROPS if at < LEADING_CLASSES else few
-        )
-        for at, number in enumerate(classes)
-    }
+    chosen = {}
+    for rank, number in enumerate(classes):
+        members = by_class[starts[number] : starts[number + 1]]
+        chosen[number] = _chosen(members, deviations, MOST_CROPS if rank < LEADING_CLASSES else few)
     labels = [label for own in chosen.values() for label in own]
     columns = ["path", "label_path", "original_height", "original_width", *PLACE]
     rows = objects.index.select(columns).take(objects.images[labels]).to_pylist()

@@ -69,7 +69,8 @@ def picture_of(
     height, width = opened.size_hw(row)
     size_wh = np.array([width, height])
     marks_xyxy = _in_pixels([mark.box_xyxy for mark in marks], 4, size_wh)
-    left, top, right, bottom = view_xyxy = _view(marks_xyxy, size_wh, zoom) if zoom else [0, 0, width, height]
+    view_xyxy = _view(marks_xyxy, size_wh, zoom) if zoom else [0, 0, width, height]
+    left, top, right, bottom = view_xyxy
     image = Image.fromarray(as_rgb(opened.pixels(row)[top:bottom, left:right]))
     image.thumbnail((side_px, side_px))
 

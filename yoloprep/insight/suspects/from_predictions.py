@@ -20,6 +20,7 @@ from yoloprep.insight.suspects.placing import Predictions
 USUAL_FAULT = np.log(0.02)
 RARE_FAULT = np.log(0.003)
 STRAY_ON_A_LABEL = np.log(0.1)
+AMONG_UNMARKED = -3  # added to a missing label's log odds, where the source leaves objects out on purpose
 SAME_CLASS_IOU = 0.15  # at least, for a label and a prediction to be of one object
 OTHER_CLASS_IOU = 0.45
 OTHER_CLASS_MERIT = 0.5
@@ -33,16 +34,21 @@ class Comparison:
     """Labels against predictions. In every pair, the first is the prediction and the second is the label."""
 
     def __init__(self, objects: Objects, predictions: Predictions) -> None:
-        self._labels = labels = objects.boxes
-        self._found = found = predictions.boxes
+        labels = objects.boxes
+        found = predictions.boxes
+        self._labels = labels
+        self._found = found
         self._confidences = predictions.confidences
         self._are_judged = predictions.covers_image[labels.images] & predictions.covers_class[labels.classes]
-        self._pairs = pairs = overlapping_pairs(found.boxes_xyxy, found.images, labels.boxes_xyxy, labels.images)
-        self._have_one_class = found.classes[pairs.first] == labels.classes[pairs.second]
 
-        self._may_match = may_match = pairs.ious >= np.where(self._have_one_class, SAME_CLASS_IOU, OTHER_CLASS_IOU)
+        pairs = overlapping_pairs(found.boxes_xyxy, found.images, labels.boxes_xyxy, labels.images)
+        self._pairs = pairs
+        self._have_one_class = found.classes[pairs.first] == labels.classes[pairs.second]
+        self._may_match = pairs.ious >= np.where(self._have_one_class, SAME_CLASS_IOU, OTHER_CLASS_IOU)
         merits = pairs.ious * self._confidences[pairs.first] * np.where(self._have_one_class, 1, OTHER_CLASS_MERIT)
-        self._matches = matches = one_to_one(pairs.where(may_match), merits[may_match])
+
+        matches = one_to_one(pairs.where(self._may_match), merits[self._may_match])
+        self._matches = matches
         self._matches_agree = found.classes[matches.first] == labels.classes[matches.second]
         self._label_of = np.full(len(found.images), NONE)
         self._label_of[matches.first] = matches.second
@@ -64,9 +70,9 @@ class Comparison:
         on_others = self._label_of[self._pairs.first] != self._pairs.second
         others = self._pairs.where(on_others)
         alike = self._pairs.where(on_others & self._have_one_class)
-        areas = areas_of(found.boxes_xyxy), areas_of(self._labels.boxes_xyxy)
-        shared = shared_areas(found.boxes_xyxy[alike.first], self._labels.boxes_xyxy[alike.second])
-        nested = shared / np.minimum(areas[0][alike.first], areas[1][alike.second])
+        found_xyxy = found.boxes_xyxy[alike.first]
+        labels_xyxy = self._labels.boxes_xyxy[alike.second]
+        nested = shared_areas(found_xyxy, labels_xyxy) / np.minimum(areas_of(found_xyxy), areas_of(labels_xyxy))
         features = [
             logit(self._confidences),
             _log_sizes(found),
@@ -76,7 +82,7 @@ class Comparison:
         return log_odds_of_agreeing(features, [1, 1, 0, -6, -2], self._label_of != NONE, found.classes)
 
     def _missing(self, being_real: np.ndarray, crowds: Boxes, has_unmarked_objects: np.ndarray) -> Suspects:
-        scores = logistic(USUAL_FAULT + being_real - 3 * has_unmarked_objects[self._found.images])
+        scores = logistic(USUAL_FAULT + being_real + AMONG_UNMARKED * has_unmarked_objects[self._found.images])
         chosen = np.flatnonzero((self._label_of == NONE) & (scores > 0.001))
         chosen = chosen[np.argsort(-scores[chosen], kind="stable")]
         found = self._found.where(chosen)
@@ -102,9 +108,9 @@ class Comparison:
         matches = self._matches.where(self._matches_agree)
         features = [logit(self._confidences[matches.first]), _log_sizes(self._found.where(matches.first))]
         # Else the model's box is inexact, or it is a stray one that happens to lie on a label.
-        log_odds = -np.logaddexp(
-            -log_odds_of_loose(features, matches.ious), STRAY_ON_A_LABEL - being_real[matches.first]
-        )
+        as_inexact = -log_odds_of_loose(features, matches.ious)
+        as_stray = STRAY_ON_A_LABEL - being_real[matches.first]
+        log_odds = -np.logaddexp(as_inexact, as_stray)
         return self._of_matches("loose", logistic(USUAL_FAULT + log_odds), matches)
 
     def _on_nothing(self) -> Suspects:

@@ -64,7 +64,8 @@ def _twin_pairs(objects: Objects, findings: pa.Table) -> tuple[np.ndarray, np.nd
     found = found.filter(pc.is_in(found["split"], labelled_splits))
     paths = index["path"].combine_chunks()
     rows = np.column_stack([pc.index_in(found[name], paths).fill_null(NONE) for name in ("file", "before")])
-    rows = rows[(rows != NONE).all(axis=1) & (index["crop"].null_count == len(index))]
+    is_untiled = index["crop"].null_count == len(index)  # a finding is about whole files
+    rows = rows[(rows != NONE).all(axis=1) & is_untiled]
     images, twins = np.unique(rows, axis=0).T
 
     def are_equal(name: str) -> np.ndarray:

@@ -45,9 +45,12 @@ def records_of(suspects: Suspects, objects: Objects, predictions: Predictions | 
 def places_of(record: Record) -> list[str]:
     """Where to correct it: the label's file with its line or its id, and then the images."""
     label = record["label"] or {}
-    within = f":{label['line']}" if label.get("line") else f", id {label['id']}" if label.get("id") else ""
-    places = [record["label_path"] and record["label_path"] + within, record["path"], record["twin"]]
-    return list(filter(None, places))
+    label_place = record["label_path"]
+    if label_place and label.get("line"):
+        label_place += f":{label['line']}"
+    elif label_place and label.get("id"):
+        label_place += f", id {label['id']}"
+    return list(filter(None, [label_place, record["path"], record["twin"]]))
 
 
 def _objects(boxes: Boxes, numbers: np.ndarray, names: list[str], details: dict[str, pa.Array]) -> list[Record | None]:
@@ -65,7 +68,9 @@ def _objects(boxes: Boxes, numbers: np.ndarray, names: list[str], details: dict[
 def _ious(suspects: Suspects, objects: Objects, predictions: Predictions | None) -> np.ndarray:
     """Of each label with its prediction, or with the label that it repeats."""
     ious = np.zeros(len(suspects.kinds))
-    partners = [(objects.boxes, suspects.others)] + ([(predictions.boxes, suspects.predictions)] if predictions else [])
+    partners = [(objects.boxes, suspects.others)]
+    if predictions:
+        partners.append((predictions.boxes, suspects.predictions))
     for boxes, numbers in partners:
         both = (suspects.labels != NONE) & (numbers != NONE)
         ious[both] = ious_of(objects.boxes_xyxy[suspects.labels[both]], boxes.boxes_xyxy[numbers[both]])
@@ -73,7 +78,9 @@ def _ious(suspects: Suspects, objects: Objects, predictions: Predictions | None)
 
 
 def _reason(record: Record, iou: float, objects: Objects, suspects: Suspects, at: int) -> str:
-    label, other, prediction = record["label"], record["other_label"], record["prediction"]
+    label = record["label"]
+    other = record["other_label"]
+    prediction = record["prediction"]
     name = label and excerpt(label["name"], 60)
     seen = prediction and f"{excerpt(prediction['name'], 60)} ({prediction['confidence']:.2f})"
     line = f" on line {other['line']}" if other and other["line"] else ""
