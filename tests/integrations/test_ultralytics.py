@@ -2,6 +2,7 @@ import json
 import os
 import pickle
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import torch
 
 import yoloprep
 from tests.making import free_port, painted_dataset, run_example, run_python, snapshot, write
-from tests.systems import LOOPBACK, needs_gloo
+from tests.systems import LOOPBACK, needs_gloo, needs_links
 from yoloprep.storage.system import system
 
 QUICK = {"imgsz": 64, "batch": 8, "amp": False, "pretrained": False, "plots": False, "device": "cpu", "exist_ok": True}
@@ -255,6 +256,25 @@ def test_the_first_epochs_losses_are_the_stock_loaders(peer, data, real_data, tm
         peer.train(loader, str(tmp_path / "bccd/data.yaml"), str(tmp_path / "runs"), 0, 1)
         losses.append(np.loadtxt(tmp_path / f"runs/detect-{loader}-0/results.csv", delimiter=",", skiprows=1)[2:5])
     assert losses[1] == pytest.approx(losses[0], rel=0.1)
+
+
+@needs_links
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("linked.yaml", r"linked\.yaml is a link to .*unmounted.*Mount its drive"),
+        ("data.yaml", "train.* is a link to .*unmounted.*Mount its drive"),
+        ("absent.yaml", r"absent\.yaml cannot be read, and yoloprep downloads no dataset"),
+    ],
+)
+def test_a_dead_link_is_told_from_a_dataset_to_download(peer, home, tmp_path, name, message):
+    from yoloprep.integrations.ultralytics.data import Data
+
+    root = write(tmp_path / "data", {"val/1.jpg": 1, "data.yaml": "train: train\nval: val\nnames: [a]"})
+    (root / "train").symlink_to(tmp_path / "unmounted/train", target_is_directory=True)
+    (root / "linked.yaml").symlink_to(tmp_path / "unmounted/data.yaml")
+    with pytest.raises(yoloprep.YoloprepError, match=message):
+        Data(SimpleNamespace(data=str(root / name), task="detect", split="val"), 32, {}, for_training=True)
 
 
 def test_other_detectors_are_refused(data, tmp_path):

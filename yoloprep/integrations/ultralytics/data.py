@@ -97,7 +97,7 @@ def _as_they_read_it(data: str, split: str, for_training: bool) -> dict[str, Any
     try:
         theirs = dict(check_det_dataset(data, autodownload=False, split=split))
     except Exception as error:
-        if not local.exists(data):  # one of their own, such as coco8.yaml
+        if not local.is_taken(data):  # one of their own, such as coco8.yaml. The build explains a dead link.
             raise UsageError(
                 f"{data} cannot be read, and yoloprep downloads no dataset. Ultralytics says: {error}"
             ) from None
