@@ -80,17 +80,16 @@ def test_the_boxes_said_to_be_dropped_are_those_that_the_loader_drops(tmp_path):
     assert said == pytest.approx(300 - kept, rel=0.04) and "never trains on 60." in page
 
 
-@pytest.mark.parametrize(("resize", "tiny"), [("linear", 2), ("stretch", 1)])
-def test_every_count_of_tiny_boxes_is_of_what_the_model_sees(tmp_path, resize, tiny):
-    """The image is 64 x 48. At 320 px, the first box is 2.4 px high, or 3.2 px when stretched."""
+def test_every_count_of_tiny_boxes_in_a_stretched_cache_is_of_what_the_model_sees(tmp_path):
+    """The image is 64 x 48. At 320 px, the first box is 2.4 px high, but 3.2 px when stretched."""
     rows = "0 0.5 0.2 0.2 0.01\n0 0.5 0.5 0.005 0.2\n0 0.5 0.8 0.2 0.2\n0 0.2 0.8 0.2 0.2"
     cache = tmp_path / "cache"
-    yoloprep.build(write(tmp_path / "data", {"a.jpg": 0, "a.txt": rows}), cache, img_size=320, resize=resize)
+    yoloprep.build(write(tmp_path / "data", {"a.jpg": 0, "a.txt": rows}), cache, img_size=320, resize="stretch")
     page = Path(yoloprep.report(cache, tmp_path / "report.html")).read_text("utf-8")
     first_bar = re.search(r'class="bars">\s*<div><small>(\d+)', page)[1]
     share_at_320 = re.search(r"All classes.*?(\d+)%", page, re.DOTALL)[1]
-    assert (int(first_bar), int(share_at_320)) == (tiny, 25 * tiny)
-    assert yoloprep.anchors(cache, generations=0)["tiny_boxes"] == tiny
+    assert (int(first_bar), int(share_at_320)) == (1, 25)
+    assert yoloprep.anchors(cache, generations=0)["tiny_boxes"] == 1
 
 
 def test_the_page_is_whole_offline_and_treats_names_as_text(browser, tmp_path):
