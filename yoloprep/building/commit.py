@@ -31,7 +31,7 @@ def commit_manifest(dataset: IndexedDataset, job: Job) -> None:
         source = next(iter(dataset.parts[0].facts.origin.splits_from.values()), None) or [job.cache]
         findings += small_box_findings(needed, sum(each.boxes for each in tallies.values()), source[0], job.settings)
     dataset = dataset.with_findings(findings, [None] * len(findings), job)
-    reason = reason_to_fail(tallies, dataset.findings, dataset.parts[0].facts, job.settings)
+    reason = reason_to_fail(tallies, dataset.examples, dataset.parts[0].facts, job.settings)
     manifest = _manifest(dataset, tallies, job)
     if job.mode == "check":
         outcome: dict[str, Any] = {"ok": reason is None, "failure": reason}
@@ -48,8 +48,8 @@ def commit_manifest(dataset: IndexedDataset, job: Job) -> None:
 
 def _manifest(dataset: IndexedDataset, tallies: dict[str, Tally], job: Job) -> Manifest:
     facts = dataset.parts[0].facts
-    counts = Counter(finding.code for finding in dataset.findings)
-    examples = {finding.code: finding for finding in reversed(dataset.findings)}  # the first of each code
+    counts = dataset.finding_counts
+    examples = {finding.code: finding for finding in reversed(dataset.examples)}  # the first of each code
     for tally in tallies.values():
         counts += tally.findings
         examples = tally.examples | examples

@@ -18,20 +18,22 @@ from yoloprep.building.small_boxes import sizes_needed
 from yoloprep.building.tally import Tally
 from yoloprep.building.tiling import Tiles, are_left_out, cut_to_tiles
 from yoloprep.cache.manifest import MemoEntry, StoredFile
-from yoloprep.cache.shards import stored_as_named
 from yoloprep.cache.tables import CROWD, INDEX, SET_ASIDE, are_later_tiles, write_table
 from yoloprep.findings import Finding
 from yoloprep.model.facts import DatasetFacts
 from yoloprep.model.samples import KEY_FIELDS
+from yoloprep.support.packing import PackedTable
 from yoloprep.support.ragged import lists_of
 from yoloprep.verify.duplicates import Hashes
 
+# The shards and tables of thumbnails that parts use, and how much of each shard.
+SHARED_FILES = pa.schema([("name", pa.string()), ("size", pa.int64()), ("live_bytes", pa.int64())])
 _CROWD_COLUMNS = ("classes", "boxes_xyxy", "polygons", "polygon_parts", "masks", "object_ids")  # as CROWD's fields
 
 
 @dataclass(frozen=True)
 class IndexedPart:
-    """What the commit needs to know of a part: 66 bytes an image, and no labels."""
+    """What the commit needs to know of a part: about 100 bytes an image, and no labels."""
 
     number: int
     split: str
@@ -48,8 +50,8 @@ class IndexedPart:
     set_aside_file: str | None
     findings_file: str
     memo: MemoEntry
-    files: dict[str, StoredFile]  # all that it needs, shards included
-    live_bytes: dict[str, int]  # by shard
+    own_files: dict[str, StoredFile]
+    shared_files: PackedTable  # as SHARED_FILES
     decoded: int
 
 
@@ -72,7 +74,6 @@ def write_index(part: Part, job: Job) -> IndexedPart:
     set_aside_file = write_table(job.output, "index/set-aside", set_aside) if len(set_aside) else None
     findings_file = write_table(job.output, "index/findings", findings)
     memo, memo_file = write_memo(job.output, part)
-    shard_files, live_bytes = _shards_in_use(part, bool(job.settings.tile))
     return IndexedPart(
         number=part.number,
         split=part.split,
@@ -89,10 +90,8 @@ def write_index(part: Part, job: Job) -> IndexedPart:
         set_aside_file=set_aside_file.name if set_aside_file else None,
         findings_file=findings_file.name,
         memo=memo,
-        files=dict(filter(None, [index_file, set_aside_file, findings_file, memo_file]))
-        | shard_files
-        | _thumbnail_files(part),
-        live_bytes=live_bytes,
+        own_files=dict(filter(None, [index_file, set_aside_file, findings_file, memo_file])),
+        shared_files=PackedTable.of(_shared_files(part, bool(job.settings.tile))),
         decoded=part.decoded,
     )
 
@@ -142,16 +141,16 @@ def _digests(texts: pa.ChunkedArray) -> np.ndarray:
     return np.array([xxhash.xxh3_64_intdigest(text.encode()) if text else 0 for text in texts.to_pylist()], np.uint64)
 
 
-def _thumbnail_files(part: Part) -> dict[str, StoredFile]:
-    columns = {name: part.column(f"image.{name}") for name in ("thumbnails", "thumbnails_bytes")}
-    tables = pa.table(columns).drop_null().group_by(list(columns), use_threads=False).aggregate([]).to_pylist()
-    return {each["thumbnails"]: stored_as_named(each["thumbnails"], each["thumbnails_bytes"]) for each in tables}
+def _shared_files(part: Part, is_tiled: bool) -> pa.Table:
+    placed = part.column("image.tiles").flatten() if is_tiled else part.column("image")
+    fields = dict(zip(placed.type.names, placed.flatten(), strict=True))
+    shards = [fields[name] for name in ("shard", "shard_bytes", "length")]
+    thumbnails = [part.column(f"image.{name}") for name in ("thumbnails", "thumbnails_bytes")]
+    uses = shards, [*thumbnails, np.zeros(len(part.samples), np.int64)]
+    return summed_by_file([pa.table(columns, schema=SHARED_FILES).drop_null() for columns in uses])
 
 
-def _shards_in_use(part: Part, is_tiled: bool) -> tuple[dict[str, StoredFile], dict[str, int]]:
-    """Each shard's file, and how many of its bytes this part uses."""
-    records = part.column("image.tiles").flatten() if is_tiled else part.column("image")
-    places = pa.table(records.flatten(), records.type.names).select(["shard", "shard_bytes", "length"]).drop_null()
-    totals = places.group_by(["shard", "shard_bytes"], use_threads=False).aggregate([("length", "sum")]).to_pylist()
-    stored = {each["shard"]: stored_as_named(each["shard"], each["shard_bytes"]) for each in totals}
-    return stored, {each["shard"]: each["length_sum"] for each in totals}
+def summed_by_file(tables: list[pa.Table]) -> pa.Table:
+    """Of SHARED_FILES."""
+    by_file = pa.concat_tables(tables).group_by(["name", "size"], use_threads=False)
+    return by_file.aggregate([("live_bytes", "sum")]).rename_columns(SHARED_FILES.names)

@@ -26,7 +26,7 @@ class _InThisProcess:
 
     monitor: Monitor = field(default_factory=Monitor)
     shared: dict[object, Any] = field(default_factory=dict)
-    lock: threading.Lock = field(default_factory=threading.Lock)
+    lock: threading.RLock = field(default_factory=threading.RLock)
     ask_leader: Callable[..., Any] | None = None  # in a helper process
 
 
@@ -87,12 +87,12 @@ class Job:
         ask_leader = self._here.ask_leader
         return ask_leader(function, *arguments) if ask_leader else function(self, *arguments)
 
-    def shared(self, make: Callable[["Job"], Shared]) -> Shared:
-        """`make(self)`, once for all of this process's threads."""
+    def shared(self, make: Callable[..., Shared], *arguments: Any) -> Shared:
+        """`make(self, *arguments)`, once for all of this process's threads. Only the first call's arguments count."""
         here = self._here
         with here.lock:
             if make not in here.shared:
-                here.shared[make] = make(self)
+                here.shared[make] = make(self, *arguments)
             made: Shared = here.shared[make]
             return made
 

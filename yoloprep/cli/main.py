@@ -2,15 +2,14 @@
 
 import argparse
 import gc
-import os
 import sys
-import warnings
 from collections.abc import Sequence
 
 import yoloprep
 from yoloprep.cli import audit, building, caches, curating, showing, yolo
 from yoloprep.cli.streams import tolerant_streams
 from yoloprep.errors import YoloprepError, explained
+from yoloprep.support.own_process import tune_own_process
 from yoloprep.support.text import printable
 
 INTERRUPTED = 130
@@ -60,13 +59,9 @@ def program() -> int:
     """`main` as a process of its own, where the libraries' settings and the garbage collector are ours to tune."""
     if sys.argv[1:2] == [yolo.NAME]:  # a training run is not ours to tune
         return main()
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and our matrices are small
-    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # we already have a thread for each core
-    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # a damaged file is a finding
-    warnings.filterwarnings("ignore", module="PIL")
+    tune_own_process()
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
-    gc.set_threshold(200_000, 20, 50)  # importing Beam and listing make objects by the million, and hardly any garbage
     status = main()
     gc.freeze()  # spares the last collection
     return status

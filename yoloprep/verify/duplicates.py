@@ -16,11 +16,18 @@ from yoloprep.verify.perceptual import thumbnail_from
 
 NO_TWIN = -1
 SKETCHES_AT_ONCE = 256
+FINGERPRINTS_AT_ONCE = 2**16
 RECENTLY_KEPT = 1024  # of its crowd, that an image is measured against before it is kept too
 NEAREST_KEPT = 6  # of those, that it is compared with
 
 # Given some images' numbers, each of them with its thumbnail, in any order.
 ThumbnailReader = Callable[[np.ndarray], Iterable[tuple[int, np.ndarray]]]
+
+
+def contents_of(fingerprints: pa.ChunkedArray) -> np.ndarray:
+    """Each as its 16 bytes."""
+    batches = pa.table([fingerprints.fill_null("0" * 32)], ["fingerprint"]).to_batches(FINGERPRINTS_AT_ONCE)
+    return np.frombuffer(b"".join(bytes.fromhex("".join(batch[0].to_pylist())) for batch in batches), "S16")
 
 
 class Hashes(NamedTuple):
@@ -32,11 +39,10 @@ class Hashes(NamedTuple):
 
     @classmethod
     def of(cls, index: pa.Table) -> Self:
-        contents = bytes.fromhex("".join(index["fingerprint"].fill_null("0" * 32).to_pylist()))
         pictures = b"".join(index["perceptual_hash"].fill_null(bytes(HASH_BYTES)).to_pylist())
         words = np.frombuffer(pictures, np.uint64).reshape(-1, HASH_BYTES // 8)
         original_hw = np.column_stack([index[side].fill_null(1) for side in ("original_height", "original_width")])
-        return cls(np.frombuffer(contents, "S16"), words, original_hw)
+        return cls(contents_of(index["fingerprint"]), words, original_hw)
 
     @classmethod
     def joined(cls, parts: list["Hashes"]) -> Self:
@@ -80,7 +86,7 @@ class Twins:
         has_company = np.bincount(roots)[roots] > 1
         alike = distinct[has_company]
         self._thumbnails = _Thumbnails(alike, read_thumbnails)
-        self._sizes = hashes.original_hw[alike].tolist()
+        self._sizes = hashes.original_hw[alike].astype(np.int64) @ (2**32, 1)
 
         places = np.full(self._count, -1)
         places[alike] = np.arange(len(alike))

@@ -1,6 +1,5 @@
 """How a build differs from the version before it."""
 
-from collections import Counter
 from typing import Any
 
 import msgspec
@@ -12,7 +11,7 @@ from yoloprep.building.job import Job
 from yoloprep.building.rect import IndexedDataset
 from yoloprep.building.reuse.losses import describe_losses, loss_message
 from yoloprep.building.reuse.memo import Previous, are_equal, read_memo
-from yoloprep.building.reuse.options import changed_options, samples_relabelled
+from yoloprep.building.reuse.options import changed_options, keys_of, samples_relabelled
 from yoloprep.cache.damage import damaged
 from yoloprep.cache.integrity import fault_of
 from yoloprep.cache.inventory import needed_by
@@ -23,7 +22,7 @@ from yoloprep.errors import DataError
 _FINGERPRINT = pa.struct([("fingerprint", pa.string())])
 _IMAGE_FILES = pa.schema({"path": pa.binary(), "stamp": pa.uint64(), "image": _FINGERPRINT})
 _FILES = _IMAGE_FILES.append(pa.field("label_fingerprint", pa.string()))
-_COMPARED = pa.schema({"key": pa.binary(), "stamp": pa.uint64(), "image": pa.string(), "labels": pa.string()})
+_COMPARED = pa.schema(dict.fromkeys(["key", "stamp", "image", "labels"], pa.uint64()))  # all are digests
 
 
 def compare_with_previous(dataset: IndexedDataset, manifest: Manifest, job: Job) -> dict[str, Any]:
@@ -35,9 +34,10 @@ def compare_with_previous(dataset: IndexedDataset, manifest: Manifest, job: Job)
 
     decoded = sum(part.decoded for part in dataset.parts)
     listed = sum(part.tally.listed for part in dataset.parts)
-    old, new = _parts_that_differ(previous, job.output, manifest)
-    counts, edited = _count_changes(old, new)
-    by_options = samples_relabelled(previous, job.output, manifest) - edited
+    counts, edited = _count_changes(*_parts_that_differ(previous, job.output, manifest))
+    if previous.manifest is None:
+        counts["added"] = listed
+    by_options = np.setdiff1d(samples_relabelled(previous, job.output, manifest), edited)
     counts["relabelled"] += len(by_options)
     outcome = {
         "changes": {"reused": listed - decoded, "decoded": decoded, **counts},
@@ -58,9 +58,7 @@ def _require_every_file(previous: Previous, manifest: Manifest) -> None:
 
 
 def _reclaimable_bytes(previous: Previous, dataset: IndexedDataset, manifest: Manifest) -> int:
-    live: Counter[str] = Counter()
-    for part in dataset.parts:
-        live.update(part.live_bytes)
+    live = dataset.live_bytes
     sparse = [name for name in live if is_mostly_dead(live[name], manifest.files[name].size)]
     dead = sum(manifest.files[name].size - live[name] for name in sparse)
     unused = sum(previous.sizes[name] for name in previous.sizes.keys() - needed_by(manifest))
@@ -80,7 +78,7 @@ def _is_current(previous: Previous, new: Manifest) -> bool:
 def _parts_that_differ(previous: Previous, output: str, manifest: Manifest) -> tuple[pa.Table, pa.Table]:
     """The files of the old version and of the new one, as _COMPARED. Parts that both have are left out."""
     if previous.manifest is None:
-        return _COMPARED.empty_table(), _files_of(output, manifest, manifest.memo)
+        return _COMPARED.empty_table(), _COMPARED.empty_table()
     shared = set(previous.manifest.memo) & set(manifest.memo)
     old = _files_of(previous.cache, previous.manifest, [each for each in previous.manifest.memo if each not in shared])
     new = _files_of(output, manifest, [each for each in manifest.memo if each not in shared])
@@ -94,14 +92,18 @@ def _files_of(cache: str, manifest: Manifest, entries: list[MemoEntry]) -> pa.Ta
     for entry in entries:
         table = read_memo(cache, manifest, entry, _FILES if knows_labels else _IMAGE_FILES)
         if table is not None:
-            keys = pc.binary_join_element_wise(entry.split.encode(), table["path"], b":")
-            images = pc.struct_field(table["image"], "fingerprint")
-            labels = table["label_fingerprint"].fill_null("") if knows_labels else pa.nulls(len(table), pa.string())
+            keys = keys_of(entry.split, (path.decode(errors="backslashreplace") for path in table["path"].to_pylist()))
+            images = _digests(pc.struct_field(table["image"], "fingerprint"))
+            labels = _digests(table["label_fingerprint"].fill_null("")) if knows_labels else pa.nulls(len(table))
             tables.append(pa.table([keys, table["stamp"], images, labels], schema=_COMPARED))
     return pa.concat_tables(tables)
 
 
-def _count_changes(old: pa.Table, new: pa.Table) -> tuple[dict[str, int], set[str]]:
+def _digests(fingerprints: pa.ChunkedArray) -> pa.Array:
+    return pa.array([None if each is None else hash(each) % 2**64 for each in fingerprints.to_pylist()], pa.uint64())
+
+
+def _count_changes(old: pa.Table, new: pa.Table) -> tuple[dict[str, int], np.ndarray]:
     """Counts of images, and the keys of those whose label files were edited.
 
     An image with a new path or split, and the content of one that is gone, has moved.
@@ -120,7 +122,7 @@ def _count_changes(old: pa.Table, new: pa.Table) -> tuple[dict[str, int], set[st
         "relabelled": len(edited),
         "removed": len(gone) - moved,
     }
-    return counts, {key.decode(errors="backslashreplace") for key in edited.to_pylist()}
+    return counts, np.asarray(edited)
 
 
 def _count_in(values: pa.ChunkedArray, others: pa.ChunkedArray) -> int:
@@ -128,4 +130,4 @@ def _count_in(values: pa.ChunkedArray, others: pa.ChunkedArray) -> int:
 
 
 def _differ(first: pa.ChunkedArray, second: pa.ChunkedArray) -> np.ndarray:
-    return np.asarray(pc.not_equal(first.fill_null(""), second.fill_null("")))
+    return np.asarray(pc.not_equal(first.fill_null(0), second.fill_null(0)))

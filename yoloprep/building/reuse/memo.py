@@ -10,13 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from yoloprep.building.parts import IMAGE, SAMPLES, Part
-from yoloprep.building.reuse.keys import MEMO_VERSION
+from yoloprep.building.reuse.keys import MEMO_VERSION, key_holds
 from yoloprep.cache.inventory import DAMAGED_SUFFIX, our_files, receipt_of
 from yoloprep.cache.manifest import Manifest, MemoEntry, NamedFile, UnreadableManifest, read_manifest
 from yoloprep.cache.reading import read_table
 from yoloprep.cache.tables import decode_table, encode_table, write_table
 from yoloprep.errors import CacheError
+from yoloprep.settings import Settings
 from yoloprep.storage import files, pathnames
+from yoloprep.support.ragged import lengths_of, owners_from
 
 _CHECKSUM_BYTES = 32
 
@@ -79,20 +81,33 @@ class Previous:
         tables = (read_memo(self.cache, self.manifest, entry) for entry in entries)
         return [table for table in tables if table is not None]
 
-    def are_whole(self, file_names: pa.Array, sizes: pa.Array) -> np.ndarray:
+    def are_usable(self, images: pa.StructArray, settings: Settings) -> np.ndarray:
+        """Which of these records this build would make again, and whose pixels are still there."""
+        fields = dict(zip(IMAGE.names, images.flatten(), strict=True))
+        keys = fields["reuse_key"].dictionary_encode()
+        holds = pa.array([key_holds(key, settings) for key in keys.dictionary.to_pylist()], pa.bool_())
+        was_rejected = np.asarray(fields["height"].is_null())
+        has_pixels = self._are_whole(fields["shard"], fields["shard_bytes"])
+        tiles = fields["tiles"].flatten()
+        are_lost = ~self._are_whole(tiles.field("shard"), tiles.field("shard_bytes"))
+        has_pixels = has_pixels & (np.bincount(owners_from(lengths_of(fields["tiles"])), are_lost, len(images)) == 0)
+        has_thumbnail = self._are_whole(fields["thumbnails"], fields["thumbnails_bytes"])
+        is_there = was_rejected | (has_pixels & has_thumbnail)
+        return np.asarray(holds.take(keys.indices).fill_null(False)) & is_there
+
+    def _are_whole(self, file_names: pa.Array, sizes: pa.Array) -> np.ndarray:
         """For each image, whether the file that holds it can be built on."""
         encoded = file_names.dictionary_encode()
         names = encoded.dictionary.to_pylist()
         found = [None if name + DAMAGED_SUFFIX in self.sizes else self.sizes.get(name) for name in names]
         return are_equal(pa.array(found, pa.int64()).take(encoded.indices), sizes)
 
-    def receipts(self) -> pa.Array:
-        """Every image in every shard. Those of the current version come first, so that dead shards stay dead."""
+    def receipt_paths(self) -> list[str]:
+        """Those of the current version come first, so that dead shards stay dead."""
         live = {receipt_of(name) for name in self.manifest.files} if self.manifest else set()
         names = [name for name in self.sizes if name.startswith("memo/shard-")]
         names.sort(key=lambda name: (name not in live, name))
-        receipts = files.overlapped(read_receipt, [f"{self.cache}/{name}" for name in names])
-        return pa.concat_arrays([pa.array([], IMAGE), *receipts])
+        return [f"{self.cache}/{name}" for name in names]
 
 
 def are_equal(first: pa.Array, second: pa.Array) -> np.ndarray:
