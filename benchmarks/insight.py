@@ -15,6 +15,8 @@ from yoloprep.building import storing
 from yoloprep.building import twins as search
 from yoloprep.findings import TWIN_CODES
 from yoloprep.insight.anchor_fitting import fit_anchors
+from yoloprep.insight.objects import COLUMNS, Objects
+from yoloprep.insight.reading import OpenCache
 from yoloprep.verify import images
 from yoloprep.verify.lookalikes import crowds_of
 
@@ -22,7 +24,7 @@ from yoloprep.verify.lookalikes import crowds_of
 def anchors(workspace):
     """COCO's sizes, each varied by about 15%."""
     rng = np.random.default_rng(0)
-    real = yoloprep.ShardDataset(workspace.cache("coco128", 1024)).catalog.box_sizes_wh(640)
+    real = Objects(OpenCache(str(workspace.cache("coco128", 1024))).index("train", COLUMNS)).sizes_wh(640, False)
     sizes, found = rng.choice(real, 900_000) * rng.lognormal(0, 0.15, (900_000, 2)), []
     ours = seconds_of(lambda: found.append(fit_anchors(sizes, 9, 4.0, 1000, 0)))
     plain = seconds_of(lambda: found.append(plain_anchors(sizes)))

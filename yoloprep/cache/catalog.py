@@ -18,11 +18,12 @@ COLUMNS = [
     *("classes", "boxes_xyxy", "polygons", "polygon_parts"),
 ]
 _FINGERPRINT_CHARACTERS = 32
+PATHS_AT_ONCE = 4096
 
 
 class Paths(Sequence[str]):
     def __init__(self, paths: pa.ChunkedArray) -> None:
-        self._paths = paths
+        self._paths = paths.cast(pa.large_string()).combine_chunks()
 
     def __len__(self) -> int:
         return len(self._paths)
@@ -31,7 +32,15 @@ class Paths(Sequence[str]):
         return self._paths[index].to_pylist() if isinstance(index, slice) else self._paths[index].as_py()
 
     def __iter__(self) -> Iterator[str]:
-        return (path for chunk in self._paths.chunks for path in chunk.to_pylist())
+        return (path for start in range(0, len(self), PATHS_AT_ONCE) for path in self[start : start + PATHS_AT_ONCE])
+
+    def of(self, images: np.ndarray) -> tuple[str, ...]:
+        """Straight from the bytes: Arrow's own ways are slower, or give up the GIL."""
+        _, offsets, data = self._paths.buffers()
+        starts = np.frombuffer(offsets, np.int64)[self._paths.offset :]
+        text = memoryview(data)
+        spans = zip(starts[images].tolist(), starts[images + 1].tolist(), strict=True)
+        return tuple([str(text[start:end], "utf-8") for start, end in spans])
 
 
 class Catalog:
@@ -61,12 +70,6 @@ class Catalog:
 
     def __len__(self) -> int:
         return len(self.offsets)
-
-    def box_sizes_wh(self, img_size: int) -> np.ndarray:
-        """In pixels, when the images' long sides are `img_size`."""
-        images_wh = self.original_hw[:, ::-1] * (img_size / self.original_hw.max(axis=1, keepdims=True))
-        boxes_xyxy = self.instances.boxes_xyxy
-        return np.asarray((boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]) * images_wh[self.instances.samples()])
 
     @cached_property
     def signature(self) -> str:

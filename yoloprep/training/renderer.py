@@ -54,7 +54,7 @@ class BatchRenderer:
             targets, task_shapes = self._finish(augment, epoch, step.positions, work, targets, task_shapes)
 
         own_images = layers["image"][:, 0]
-        paths = tuple(catalog.paths[image] for image in own_images.tolist())
+        paths = catalog.paths.of(own_images)
         four = out, torch.from_numpy(targets), paths, self._shapes(work, is_moved=augment is not None)
         if task_shapes is None:
             return Batch(*four)

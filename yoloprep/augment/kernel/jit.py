@@ -13,6 +13,8 @@ from numba import types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
+CACHE_LINE = 64
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

@@ -12,9 +12,13 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-WIDTH = 16
+_CPU_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+WIDTH = 32 if "+avx512bw" in _CPU_FEATURES else 16  # a register of 16-bit numbers. No result depends on it.
+CAN_LOOK_UP = "+avx512vbmi" in _CPU_FEATURES
+TABLE_BYTES = 256
 Vector = Any  # for annotations: a value of the Numba type Lanes
 
 
@@ -184,6 +188,15 @@ def _zip(builder: Any, a: Any, b: Any, run: int, half: int) -> Any:
     return builder.shuffle_vector(a, b, _indices(picks))
 
 
+def _joined(builder: Any, vectors: list[Any]) -> Any:
+    """End to end."""
+    if len(vectors) == 1:
+        return vectors[0]
+    first = _joined(builder, vectors[: len(vectors) // 2])
+    second = _joined(builder, vectors[len(vectors) // 2 :])
+    return builder.shuffle_vector(first, second, _indices(range(2 * first.type.count)))
+
+
 @intrinsic
 def gather_words(_context: Any, data: Any, starts: Any, first: Any) -> Any:
     """Read 8 bytes of `data` at each of `starts[first:first + WIDTH]`: four uint16 vectors, little-endian."""
@@ -203,9 +216,27 @@ def gather_words(_context: Any, data: Any, starts: Any, first: Any) -> Any:
 
         # A transpose, spelled out because LLVM's own takes twice the instructions.
         twos = [_zip(builder, read(lane), read(lane + 1), 1, 0) for lane in range(0, WIDTH, 2)]
-        twos = [builder.shuffle_vector(twos[k], twos[k + 4], _indices(range(WIDTH))) for k in range(4)]
+        twos = [_joined(builder, twos[k::4]) for k in range(4)]
         fours = [[_zip(builder, twos[k], twos[k + 1], 2, half) for k in (0, 2)] for half in range(2)]
         words = [_zip(builder, left, right, 4, half) for left, right in fours for half in range(2)]
         return context.make_tuple(builder, result, words)
 
     return result(data, starts, types.intp), generate
+
+
+@intrinsic
+def look_up(_context: Any, data: Any, start: Any, places: Any) -> Any:
+    """Each byte of `places` picks one of `data[start:start + TABLE_BYTES]`. Only if the CPU CAN_LOOK_UP."""
+    register = ir.VectorType(ir.IntType(8), 2 * WIDTH)
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        first = _pointer(context, builder, data, arguments[0], arguments[1], TABLE_BYTES, register)
+        table = [builder.load(builder.gep(first, [ir.IntType(32)(k)]), align=1, typ=register) for k in range(4)]
+        picks = builder.bitcast(arguments[2], register)
+        kind = ir.FunctionType(register, [register] * 3)
+        from_two = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.vpermi2var.qi.512")
+        lower_half, upper_half = (builder.call(from_two, [table[k], picks, table[k + 1]]) for k in (0, 2))
+        is_upper = builder.icmp_signed("<", picks, ir.Constant(register, None))
+        return builder.bitcast(builder.select(is_upper, upper_half, lower_half), arguments[2].type)
+
+    return places(data, types.intp, places), generate

@@ -7,12 +7,11 @@ import numpy as np
 
 from yoloprep.augment import matrices
 from yoloprep.augment.kernel import rows
-from yoloprep.augment.kernel.jit import bytes_at, compiled, inlined, prefetch
-from yoloprep.augment.kernel.rows import Planes, Taps, lead_bytes, pixel_bytes
+from yoloprep.augment.kernel.jit import bytes_at, compiled, inlined
+from yoloprep.augment.kernel.rows import ComingRows, Planes, Taps, lead_bytes, pixel_bytes
 from yoloprep.augment.matrices import Matrix
 
 SEAM_OVERLAP = 1e-6  # in pixels: rounding must not open a gap between two layers that touch
-CACHE_LINE = 64
 ROWS_AHEAD = 4  # how far below the current row the source is prefetched
 
 PreparedLayer = Any  # for annotations: a record of PREPARED_LAYER
@@ -142,11 +141,9 @@ def draw_upright(
     lower = source[min(row + 1, layer.height - 1) * row_bytes :]
     rows.mix_source_rows(upper[first:end], lower[first:end], weight, mixed[first:end])
 
-    goes_down = to_source[1][1] > 0
-    ahead = (row + (ROWS_AHEAD if goes_down else 1 - ROWS_AHEAD)) * row_bytes
-    for index in range(ahead + first, ahead + end, CACHE_LINE):
-        prefetch(source, index)
-    rows.pick_from_row(mixed, stride, taps, left, right, planes)
+    coming_row = int(source_y + ROWS_AHEAD * to_source[1][1] / depth)
+    coming = ComingRows(source, coming_row * row_bytes, (coming_row + 1) * row_bytes)
+    rows.pick_from_row(mixed, stride, taps, left, right, coming, planes)
 
 
 @inlined

@@ -7,11 +7,14 @@ import numpy as np
 from yoloprep.augment.kernel import rows
 from yoloprep.augment.kernel.bits import next_run
 from yoloprep.augment.kernel.colour import recolour
-from yoloprep.augment.kernel.jit import compiled, entry_point, inlined
-from yoloprep.augment.kernel.lanes import WIDTH
+from yoloprep.augment.kernel.jit import CACHE_LINE, allocating, compiled, entry_point, inlined
+from yoloprep.augment.kernel.lanes import TABLE_BYTES, WIDTH
 from yoloprep.augment.kernel.layers import PREPARED_LAYER, columns_within, draw_slanted, draw_upright, prepare
 from yoloprep.augment.kernel.rows import PAIR_BYTES, Planes, Taps
 from yoloprep.augment.layout import CUT_SCENE, MIXED_SCENE, NO_STENCIL, SCENES
+
+Span = tuple[int, int]  # of columns; (0, 0) for none
+Rgb = tuple[int, int, int]
 
 
 class Scratch(NamedTuple):
@@ -47,11 +50,11 @@ def render(
     padded = (width + WIDTH - 1) // WIDTH * WIDTH
     scratch = Scratch(
         np.empty(most_layers, PREPARED_LAYER),
-        np.empty((most_layers, 2, padded), np.int32),
-        np.empty((most_layers, 2, padded), np.uint16),
-        np.empty(PAIR_BYTES + channels * (widest_source + 1), np.uint8),
-        np.empty((2, 3, padded), np.uint16),
-        np.empty((2, padded), np.uint16),
+        _aligned(most_layers * 2 * padded, np.int32).reshape(most_layers, 2, padded),
+        _aligned(most_layers * 2 * padded, np.uint16).reshape(most_layers, 2, padded),
+        np.empty(PAIR_BYTES + channels * (widest_source + 1) + TABLE_BYTES, np.uint8),
+        _aligned(2 * 3 * padded, np.uint16).reshape(2, 3, padded),
+        _aligned(2 * padded, np.uint16).reshape(2, padded),
     )
     for i in range(len(samples)):
         for band in range(0, channels, len(group)):
@@ -59,6 +62,14 @@ def render(
                 size_hw = stored_hw[layers[i, k].image]
                 prepare(layers[i, k], addresses[i, k], size_hw, channels, band, group, scratch.prepared_layers[k])
             _draw_sample(samples[i], layers[i], stencils, scratch, group, images[i, band : band + len(group)])
+
+
+@allocating
+def _aligned(count: int, dtype: Any) -> np.ndarray:
+    """A vector that lies across two cache lines takes twice as long to load or store."""
+    memory = np.empty(count + CACHE_LINE, dtype)
+    start = -np.int64(memory.ctypes.data) % CACHE_LINE // memory.itemsize
+    return memory[start : start + count]
 
 
 def group_for(channels: int) -> tuple[int, ...]:
@@ -86,31 +97,54 @@ def _draw_sample(
     recolour(planes, 0, 1, sample.hsv, scratch.colouring)
     padding = planes[0][0], planes[len(group) // 2][0], planes[-1][0]
     for y in range(height):
-        first = width  # of the columns that any layer covers
-        end = 0
+        first, end = 0, 0  # the columns that are painted. Only the gaps between layers need filling.
         for scene in range(SCENES):
             start, stop = _columns_of(sample, scene, y, width)
             if start >= stop:
                 continue
             target = second if scene == MIXED_SCENE else planes
-            rows.fill(target, start, stop if scene == CUT_SCENE else len(target[0]), fill)
+            painted = (0, 0) if scene == MIXED_SCENE else (first, end)
+            if scene == CUT_SCENE:
+                rows.fill(target, start, stop, fill)
             for k in range(sample.scene_starts[scene], sample.scene_starts[scene + 1]):
                 if not scratch.prepared_layers[k].top <= y <= scratch.prepared_layers[k].bottom:
                     continue
                 left, right = _next_piece(layers[k], stencils, y, start, stop)
                 while left < right:
-                    drawn_left, drawn_right = _draw_layer(layers[k], k, y, left, right, scratch, target)
-                    if drawn_left < drawn_right:
-                        first = min(first, drawn_left)
-                        end = max(end, drawn_right)
+                    drawn = _draw_layer(layers[k], k, y, left, right, scratch, target)
+                    painted = _joined(target, painted, drawn, fill)
                     left, right = _next_piece(layers[k], stencils, y, right, stop)
             if scene == MIXED_SCENE:
-                rows.mix_planes(planes, second, first, end, sample.mixed_weight)
+                painted = _mix_scenes(planes, (first, end), second, painted, fill, sample.mixed_weight)
+            first, end = painted
         recolour(planes, first, end, sample.hsv, scratch.colouring)
         rows.fill(planes, 0, first, padding)
-        rows.fill(planes, max(first, end), width, padding)
+        rows.fill(planes, end, width, padding)
         for plane in range(len(group)):
             rows.write_out(planes[plane], image[len(group) - 1 - plane if sample.is_bgr else plane, y])
+
+
+@inlined
+def _joined(planes: Planes, one: Span, other: Span, fill: Rgb) -> Span:
+    """The columns that take in both. A gap between them is filled."""
+    if one[0] >= one[1]:
+        return other
+    if other[0] >= other[1]:
+        return one
+    gap = min(one[1], other[1]), max(one[0], other[0])
+    if gap[0] < gap[1]:
+        rows.fill(planes, gap[0], gap[1], fill)
+    return min(one[0], other[0]), max(one[1], other[1])
+
+
+@compiled
+def _mix_scenes(planes: Planes, painted: Span, second: Planes, in_second: Span, fill: Rgb, weight: int) -> Span:
+    for each, (left, right) in ((planes, painted), (second, in_second)):
+        rows.fill(each, 0, left, fill)
+        rows.fill(each, right, len(each[0]), fill)
+    first, end = _joined(planes, painted, in_second, fill)
+    rows.mix_planes(planes, second, first, end, weight)
+    return first, end
 
 
 @inlined
@@ -157,5 +191,5 @@ def _draw_layer(layer: Any, k: int, y: int, start: int, stop: int, scratch: Scra
 
 
 @inlined
-def _rgb(colour: np.ndarray) -> tuple[int, int, int]:
+def _rgb(colour: np.ndarray) -> Rgb:
     return colour[0], colour[1], colour[2]

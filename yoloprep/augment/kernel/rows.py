@@ -12,12 +12,15 @@ from numpy import float32, int32, uint8, uint16, uint32
 
 from yoloprep.augment.kernel.jit import inlined, prefetch
 from yoloprep.augment.kernel.lanes import (
+    CAN_LOOK_UP,
+    TABLE_BYTES,
     WIDTH,
     Vector,
     convert,
     gather_words,
     lane_numbers,
     load,
+    look_up,
     maximum,
     minimum,
     store,
@@ -37,6 +40,14 @@ class Taps(NamedTuple):
     lower: np.ndarray
     x_weight: np.ndarray
     y_weight: np.ndarray
+
+
+class ComingRows(NamedTuple):
+    """Where two rows start that will soon be mixed."""
+
+    image: np.ndarray
+    upper: int
+    lower: int
 
 
 @inlined
@@ -111,9 +122,14 @@ def find_taps(start: Row, step: Row, height: int, width: int, stride: int, left:
     """
     for x in blocks(left, right):
         along = convert(lane_numbers() + (x - left), float32)
-        depth = 1 / (along * step[2] + start[2])
-        column, x_weight = _tap((along * step[0] + start[0]) * depth, width)
-        row, y_weight = _tap((along * step[1] + start[1]) * depth, height)
+        source_x = along * step[0] + start[0]
+        source_y = along * step[1] + start[1]
+        if step[2] != 0 or start[2] != 1:  # only with perspective
+            depth = 1 / (along * step[2] + start[2])
+            source_x = source_x * depth
+            source_y = source_y * depth
+        column, x_weight = _tap(source_x, width)
+        row, y_weight = _tap(source_y, height)
         lower = (row * width + column) * stride
         store(taps.lower, x, lower)
         store(taps.upper, x, where(row == 0, lower, lower - stride * width))
@@ -135,20 +151,44 @@ def _pick(planes: Planes, data: np.ndarray, channels: int, starts: np.ndarray, x
 
 
 @inlined
-def mix_source_rows(upper: np.ndarray, lower: np.ndarray, weight: int, out: np.ndarray) -> None:
-    """A plain loop, which LLVM vectorises: it may not read past the image's end as a whole block would."""
-    keep = uint16(256 - weight)
-    take = uint16(weight)
-    for i in range(len(out)):
-        # NumPy's functions keep 16 bits, where Numba's operators would widen to 64.
-        weighted = np.add(np.multiply(upper[i], keep), np.multiply(lower[i], take))
-        out[i] = np.right_shift(np.add(weighted, uint16(128)), uint16(8))
+def _pick_in_order(
+    planes: Planes, row: np.ndarray, channels: int, starts: np.ndarray, x: int, weight: Vector
+) -> Colours:
+    """As `_pick`, where the starts rise or fall. If they lie close together, some CPUs fetch them all at once."""
+    if CAN_LOOK_UP and len(planes) == 3:
+        lowest = min(starts[x], starts[x + WIDTH - 1])
+        if abs(starts[x] - starts[x + WIDTH - 1]) <= TABLE_BYTES - PAIR_BYTES:
+            reds = convert(load(starts, x) - lowest, uint16) * 0x101 + 0x502  # a pair's bytes 2 and 5
+            red = look_up(row, lowest, reds)
+            green = look_up(row, lowest, reds + 0x101)
+            blue = look_up(row, lowest, reds + 0x202)
+            return mix_colours((red & 255, green & 255, blue & 255), (red >> 8, green >> 8, blue >> 8), weight)
+    return _pick(planes, row, channels, starts, x, weight)
 
 
 @inlined
-def pick_from_row(row: np.ndarray, channels: int, taps: Taps, left: int, right: int, planes: Planes) -> None:
+def mix_source_rows(upper: np.ndarray, lower: np.ndarray, weight: int, out: np.ndarray) -> None:
+    """It may not read past the image's end, so the last block overlaps the one before it."""
+    if len(out) < WIDTH:
+        for i in range(len(out)):
+            out[i] = mix(int32(upper[i]), int32(lower[i]), weight)
+        return
+    for block in blocks(0, len(out)):
+        x = min(block, len(out) - WIDTH)
+        mixed = mix(convert(load(upper, x), uint16), convert(load(lower, x), uint16), weight)
+        store(out, x, convert(mixed, uint8))
+
+
+@inlined
+def pick_from_row(
+    row: np.ndarray, channels: int, taps: Taps, left: int, right: int, coming: ComingRows, planes: Planes
+) -> None:
+    """Meanwhile it prefetches. Asked for in one burst, the rows would hold the CPU up."""
     for x in blocks(left, right):
-        paint(planes, x, left, right, _pick(planes, row, channels, taps.lower, x, load(taps.x_weight, x)))
+        for lane in range(0, WIDTH, 8):
+            prefetch(coming.image, coming.upper + taps.lower[x + lane])
+            prefetch(coming.image, coming.lower + taps.lower[x + lane])
+        paint(planes, x, left, right, _pick_in_order(planes, row, channels, taps.lower, x, load(taps.x_weight, x)))
 
 
 @inlined
@@ -175,6 +215,7 @@ def mix_planes(planes: Planes, others: Planes, left: int, right: int, weight: in
 def write_out(plane: np.ndarray, out: np.ndarray) -> None:
     whole = len(out) - len(out) % WIDTH
     for x in blocks(0, whole):
+        prefetch(out, x + 2 * len(out))
         store(out, x, convert(load(plane, x), uint8))
     for x in range(whole, len(out)):
         out[x] = plane[x]
