@@ -1,7 +1,6 @@
 """The time and memory of builds."""
 
 import os
-import time
 from collections import deque
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 import yoloprep
 import yoloprep.transforms.graph  # so that no function is timed importing Beam
 from benchmarks.bare import bare
-from benchmarks.harness import ROUNDS, command_seconds, heading, python, report, seconds_of
+from benchmarks.harness import ROUNDS, command_seconds, heading, python, report, seconds_of, settle
 
 PEER_SCRIPT = """
 import sys, ultralytics.data
@@ -34,9 +33,7 @@ def _one_turn(workspace, root, size):
     def cold(function):
         (root / "labels.cache").unlink(missing_ok=True)
         output = workspace.empty("cold")
-        for path in root.glob("*/*"):
-            path.read_bytes()  # into the page cache
-        os.sync(), time.sleep(2)  # the disk is still discarding what was deleted
+        settle(root)
         return seconds_of(function, output)
 
     peer_alone = []

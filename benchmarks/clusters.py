@@ -1,25 +1,32 @@
 """Builds on Dask, from a bucket, and of a million images."""
 
 import os
+import re
+import time
 from pathlib import Path
 from unittest import mock
 
-from PIL import Image
+import numpy as np
 
 import yoloprep
+from benchmarks.generated import add_tiny_images, tiny_images
 from benchmarks.harness import heading, in_turns, python, report, seconds_of
 from tests.tools.dask_cluster import dask_cluster
 from tests.tools.s3_server import Server
-from yoloprep.building import planning
 
-SCALES = (10_000, 2), (100_000, planning.SHARD_IMAGES), (1_000_000, planning.SHARD_IMAGES)  # images, and to a shard
+SCALES = 100_000, 1_000_000
+EXTRAPOLATED = 10_000_000
+
+
+def _dask_options(address):
+    return {"runner": "DaskRunner", "beam_options": [f"--dask_client_address={address}"]}
 
 
 def dask(workspace):
     root, rows = workspace.dataset("phone-photos", 1440), {}
     with dask_cluster(1) as (one, _), dask_cluster(2) as (two, _):
         for workers, address in ((1, one), (2, two)):
-            options = {"runner": "DaskRunner", "beam_options": [f"--dask_client_address={address}"]}
+            options = _dask_options(address)
             rows[workers] = lambda options=options: seconds_of(yoloprep.build, root, workspace.empty("cold"), **options)
         seconds = in_turns(rows, rounds=2)
     heading("1,440 phone photos on Dask", "1 worker", "2 workers", "ratio")
@@ -52,35 +59,37 @@ print(time.perf_counter() - started, sum(len(batch.paths) for batch in loader))
 """
 
 
-def tiny_images(workspace, count):
-    """Beyond 10,000 they are hard links, a thousand to a file, which are quicker to make than to build."""
-    root, copies = workspace.folder / f"tiny-{count}", 1000 if count > 10_000 else 1
-    for number in range(0 if root.exists() else count):
-        images, labels = (f"{root}/{kind}/{number // 1000:04}" for kind in ("images", "labels"))
-        name, first = number % 1000, number % 1000 // copies * copies
-        if name == first:
-            os.makedirs(images, exist_ok=True), os.makedirs(labels, exist_ok=True)
-            Image.effect_noise((32, 24), 40).convert("RGB").save(f"{images}/{name}.jpg")
-            Path(f"{labels}/{name}.txt").write_text("0 0.5 0.5 0.4 0.4\n1 0.3 0.3 0.2 0.2\n")
-        else:
-            (
-                os.link(f"{images}/{first}.jpg", f"{images}/{name}.jpg"),
-                os.link(f"{labels}/{first}.txt", f"{labels}/{name}.txt"),
-            )
-    return root
+def _on_dask(root, cache):
+    """The result, the seconds, and the larger worker's peak memory. Each run has a new cluster, for its own peak."""
+    with dask_cluster(2, memory_limit="1GB") as (address, workers):
+        started = time.perf_counter()
+        result = yoloprep.build(root, cache, img_size=32, **_dask_options(address))
+        seconds = time.perf_counter() - started
+        statuses = [Path(f"/proc/{worker.pid}/status").read_text() for worker in workers]
+    return result, seconds, max(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 for status in statuses)
 
 
 def scale(workspace):
-    heading("tiny images", "build", "per image", "peak memory", "shards", "opening")
-    for count, shard_images in SCALES:
-        root, cache, peaks = tiny_images(workspace, count), workspace.empty("tiny-cache"), []
-        script = "import sys, yoloprep; from yoloprep.building import planning\n"
-        script += f"planning.SHARD_IMAGES = {shard_images}; yoloprep.build(*sys.argv[1:], img_size=32)"
-        seconds = seconds_of(
-            lambda *arguments, peaks=peaks: peaks.append(python(*arguments)[1]), "-c", script, root, cache
-        )
+    """The rebuild follows 1% of new images, whose names move every part's bounds."""
+    heading("tiny images, on two Dask workers of 1 GB", "build", "peak", "rebuild", "peak", "opening")
+    peaks = []
+    for count in SCALES:
+        root = tiny_images(workspace, count)
+        cache = workspace.empty("tiny-cache")
+        _, building, build_peak = _on_dask(root, cache)
+        added = range(-count // 100, 0)
+        add_tiny_images(root, added)
+        try:
+            result, rebuilding, rebuild_peak = _on_dask(root, cache)
+        finally:
+            for path in root.glob("*/picture_-*"):
+                path.unlink()
+        assert result["changes"]["added"] == len(added) == result["changes"]["decoded"]
         opening, trained = python("-c", OPEN_SCRIPT, cache)[0].split()
-        assert int(trained) == count
-        costs = f"{seconds:.0f} s", f"{seconds / count * 1e6:.0f} µs", f"{peaks[0] / 1e6:,.0f} MB"
-        report(f"{count:,}", *costs, f"{len(os.listdir(cache / 'shards')):,}", f"{float(opening):.2f} s")
+        assert int(trained) == count + len(added)
+        peaks.append(np.array([build_peak, rebuild_peak]) / 1e6)
+        cells = f"{building:.0f} s", f"{peaks[-1][0]:,.0f} MB", f"{rebuilding:.0f} s", f"{peaks[-1][1]:,.0f} MB"
+        report(f"{count:,}", *cells, f"{float(opening):.2f} s")
+    in_line = peaks[1] + (peaks[1] - peaks[0]) * (EXTRAPOLATED - SCALES[1]) / (SCALES[1] - SCALES[0])
+    report(f"{EXTRAPOLATED:,}, extrapolated", "", f"{in_line[0]:,.0f} MB", "", f"{in_line[1]:,.0f} MB", "")
     workspace.empty("tiny-cache")

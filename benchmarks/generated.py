@@ -1,10 +1,12 @@
-"""A dataset that needs no download: textured pictures, with coloured polygons for objects."""
+"""Datasets that need no download."""
 
+import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import cv2
 import numpy as np
+import simplejpeg
 
 CLASSES = 80
 GRAIN = 14  # it makes the files about as large as COCO's, and so as slow to decode
@@ -13,7 +15,7 @@ PICTURES_AT_ONCE = 128
 
 
 def pictures(workspace, count, width=640, polygons=True):
-    """A folder with a data.yaml. Polygons serve both detection and segmentation."""
+    """Textured pictures with coloured shapes, and a data.yaml. Polygons serve both detection and segmentation."""
     root = workspace.folder / f"pictures-{count}-{width}"
     if root.exists():
         return root
@@ -22,11 +24,35 @@ def pictures(workspace, count, width=640, polygons=True):
     write = partial(_write_pictures, root, np.array([width, width * 3 // 4]), polygons)
     write("val", range(count, count + VALIDATION_IMAGES))
     shares = [range(count)[start : start + PICTURES_AT_ONCE] for start in range(0, count, PICTURES_AT_ONCE)]
-    with ProcessPoolExecutor() as processes:
+    with _processes() as processes:
         list(processes.map(partial(write, "train"), shares))
     names = [f"class{number}" for number in range(CLASSES)]
     (root / "data.yaml").write_text(f"train: images/train\nval: images/val\nnames: {names}\n")
     return root
+
+
+def tiny_images(workspace, count):
+    """Pictures of 32 px with two boxes each, all in one folder. One in a hundred is a copy of the one before it."""
+    root = workspace.folder / f"tiny-{count}"
+    if not root.exists():
+        (root / "images").mkdir(parents=True)
+        (root / "labels").mkdir()
+        (root / "README.txt").write_text("Generated pictures.")
+        with _processes() as processes:
+            list(processes.map(partial(add_tiny_images, root), np.array_split(np.arange(count), count // 1000 + 1)))
+    return root
+
+
+def add_tiny_images(root, numbers):
+    for number in map(int, numbers):
+        seed = (number - (number % 100 == 99)) % 2**32
+        pixels = np.random.default_rng(seed).integers(0, 256, (24, 32, 3), np.uint8)
+        (root / f"images/picture_{number:012}.jpg").write_bytes(simplejpeg.encode_jpeg(pixels))
+        (root / f"labels/picture_{number:012}.txt").write_text("0 0.5 0.5 0.4 0.4\n1 0.3 0.3 0.2 0.2\n")
+
+
+def _processes():
+    return ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork"))
 
 
 def _write_pictures(root, size_wh, polygons, split, numbers):

@@ -53,6 +53,13 @@ def on_cores(count):
         os.sched_setaffinity(0, everything)
 
 
+def settle(dataset):
+    """Before a build is timed: the disk has finished with the last one, and the source is in the page cache."""
+    os.sync()
+    time.sleep(2)  # it is still discarding what was deleted
+    subprocess.run(["tar", "-cf", "/dev/zero", "-C", dataset, "."], check=True)
+
+
 def python(*arguments):
     """Run Python in a new process. Returns its output, and its peak resident memory in bytes."""
     # Through a small process, since the peak is inherited across fork and exec.

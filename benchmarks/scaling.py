@@ -1,8 +1,7 @@
 """The loader and the build, from one core to all. They generate their data."""
 
 import contextlib
-import os
-import resource
+import time
 from functools import partial
 
 import torch
@@ -10,14 +9,13 @@ import torch
 import yoloprep
 from benchmarks.generated import pictures
 from benchmarks.harness import (
-    command_seconds,
     endless,
     heading,
     images_per_second,
     on_cores,
     python,
     report,
-    seconds_of,
+    settle,
 )
 from tests.tools import peer
 from yoloprep.storage.machine import usable_cores
@@ -61,29 +59,45 @@ class _OnTheGpu:
             yield [images]
 
 
+BUILD_SCRIPT = """
+import resource, sys
+from yoloprep.support.own_process import tune_own_process
+tune_own_process()
+import yoloprep, yoloprep.transforms.runners
+def cpu_seconds():
+    return [sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+imports, _ = cpu_seconds()
+yoloprep.build(sys.argv[1], sys.argv[2], img_size=int(sys.argv[3]))
+own, helpers = cpu_seconds()
+print(own - imports, helpers)
+"""
+
+
 def cores(workspace):
-    """The cache goes to the workspace, so put that on the disk that you mean to measure."""
+    """A build's own process is all that one core must run, since the helpers do the rest. Imports are not counted."""
     cases = {
         "8,192 pictures at 640 px": (pictures(workspace, 8192, polygons=False), 640),
-        "50,000 pictures at 160 px": (pictures(workspace, 50_000, 160, polygons=False), 160),
+        "100,000 pictures at 160 px": (pictures(workspace, 100_000, 160, polygons=False), 160),
     }
-    heading("`yoloprep build`", "cores", "time", "against 1 core", "CPU time", "bare decoding", "against bare")
+    heading("a build", "cores", "time", "against 1 core", "CPU outside the helpers", "bare decoding", "against bare")
     for title, (root, size) in cases.items():
         alone = None
         for count in core_counts():
             with on_cores(count):
-                before = _cpu_seconds()
-                seconds = command_seconds("build", root, "-o", workspace.empty("cold"), "--img-size", size)
-                cpu = _cpu_seconds() - before
-                output = workspace.empty("cold")
-                os.sync()
-                floor = seconds_of(python, "-m", "benchmarks.bare", root, output, size)
+                seconds, printed = _cold(workspace, root, "-c", BUILD_SCRIPT, root, workspace.folder / "cold", size)
+                floor, _ = _cold(workspace, root, "-m", "benchmarks.bare", root, workspace.folder / "cold", size)
+            own, helpers = map(float, printed.split())
             alone = alone or seconds
-            cells = f"{seconds:.1f} s", f"{alone / seconds:.2f}x", f"{cpu:.1f} s", f"{floor:.1f} s"
-            report(title, count, *cells, f"{seconds / floor:.2f}x")
+            serial = f"{own / (own + helpers):.1%}" if count > 1 else ""
+            cells = f"{seconds:.1f} s", f"{alone / seconds:.2f}x", serial, f"{floor:.1f} s", f"{seconds / floor:.2f}x"
+            report(title, count, *cells)
     workspace.empty("cold")
 
 
-def _cpu_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+def _cold(workspace, root, *arguments):
+    """The seconds that Python takes with these arguments, and what it prints."""
+    workspace.empty("cold")
+    settle(root)
+    started = time.perf_counter()
+    printed, _ = python(*arguments)
+    return time.perf_counter() - started, printed

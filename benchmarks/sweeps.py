@@ -5,7 +5,7 @@ from functools import partial
 from unittest import mock
 
 import yoloprep
-from benchmarks.clusters import tiny_images
+from benchmarks.generated import tiny_images
 from benchmarks.harness import endless, heading, images_per_second, in_turns, report
 from benchmarks.loading import rates_beside, stock_loader
 from tests.tools import peer

@@ -106,13 +106,13 @@ def build(
         remap: Such as {3: 1, "van": "car", "dog": None}, or "3=1,van=car,dog=drop".
         strict: Fail on any warning or error.
         max_rejected: Fail past this many rejected images in a split: 20, or "2%".
-        workers: Threads. By default, one for each usable core.
+        workers: How many images are worked on at once. By default, one for each usable core.
         force: Reuse nothing.
         dry_run: Only say what would change.
         runner, beam_options: A Beam runner's name, and its options.
         wait: With False, leave a Dataflow job running.
         graph: `graph(pipeline, job)`, in place of the usual chain of `yoloprep.transforms.steps`.
-        monitor: Hears of the progress.
+        monitor: An object that is told of the build's progress and warnings.
 
     Returns:
         What `info` does, with `changes`, `changed_options`, `relabelled_by_options`, `losses` and `reclaimable_bytes`.

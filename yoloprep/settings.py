@@ -89,7 +89,7 @@ class Settings:
     kpt_shape: str | Sequence[int] | None = option(None, "labels", "keypoints in a row: 17,3 or none", metavar="N,DIMS")
     first_class: int = option(0, "labels", "the number of the first class in the labels", type=int, metavar="N")
     remap: str | Mapping[Any, Any] | None = option(
-        None, "labels", "such as 3=1,van=car,dog=drop", metavar="OLD=NEW", action="joined"
+        None, "labels", "rename, merge or drop classes, as in 3=1,van=car,dog=drop", metavar="OLD=NEW", action="joined"
     )
 
     strict: bool = option(False, "verdict", "fail on any warning or error", action="switch")

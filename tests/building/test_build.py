@@ -43,6 +43,7 @@ def test_workers_parts_and_shards_do_not_change_the_samples(tmp_path, monkeypatc
     yoloprep.build(data, tmp_path / "one", img_size=32, workers=1)
     monkeypatch.setattr(listing, "PART_ROWS", 4)
     monkeypatch.setattr(planning, "SHARD_IMAGES", 5)
+    monkeypatch.setattr(planning, "POOL_IMAGES", 8)
     yoloprep.build(data, tmp_path / "many", img_size=32, workers=3)
     assert len(list((tmp_path / "many/shards").glob("*.npy"))) == 9
     assert findings_of(tmp_path / "one") == findings_of(tmp_path / "many")

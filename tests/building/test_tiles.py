@@ -190,6 +190,14 @@ def test_without_tiles_boxes_that_shrink_away_are_a_warning(tmp_path):
     assert yoloprep.check(data, img_size=960)["findings"] == yoloprep.check(data, tile=640)["findings"] == {}
 
 
+def test_boxes_that_stretching_keeps_whole_are_no_warning(tmp_path):
+    """10 px of 100 rows become 2.1 px when 3,000 columns fit 640, and 64 px when the rows are stretched to it too."""
+    rows = "".join(f"0 {n / 20} 0.5 0.04 0.1\n" for n in range(1, 19))
+    data = write(tmp_path / "data", {"a.jpg": encoded(noise(0, 3000, 100)), "a.txt": rows})
+    assert yoloprep.check(data)["findings"] == {"boxes-too-small": 1}
+    assert yoloprep.check(data, resize="stretch")["findings"] == {}
+
+
 @pytest.mark.parametrize("options", [{"tile": 8}, {"tile_overlap": 0.95}, {"tile_overlap": 64}, {"empty_tiles": 2}])
 def test_impossible_options(tmp_path, options):
     with pytest.raises(yoloprep.YoloprepError, match=f"{next(iter(options))} must be"):

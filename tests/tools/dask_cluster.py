@@ -8,7 +8,7 @@ import tempfile
 
 
 @contextlib.contextmanager
-def dask_cluster(workers):
+def dask_cluster(workers, memory_limit="auto"):
     """Gives the scheduler's address, and the workers' processes."""
     from distributed import Client
 
@@ -22,7 +22,7 @@ def dask_cluster(workers):
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         start("dask_scheduler", "--port=0")
         options = "--nthreads=1", "--no-nanny", f"--local-directory={folder}", "--preload=yoloprep.transforms.graph"
-        processes = [start("dask_worker", *options) for _ in range(workers)]
+        processes = [start("dask_worker", *options, f"--memory-limit={memory_limit}") for _ in range(workers)]
         with Client(scheduler_file=f"{folder}/scheduler.json", timeout=60) as client:
             client.wait_for_workers(workers, 60)
             address = client.scheduler.address

@@ -85,7 +85,7 @@ def write_index(part: Part, job: Job) -> IndexedPart:
         groups=_digests(index["group"]),
         are_frames=np.asarray(index["frame"].is_valid()),
         are_later_tiles=are_later_tiles(index),
-        sizes_needed=sizes_needed(index, job.settings.img_size),
+        sizes_needed=sizes_needed(index, job.settings),
         index_file=index_file.name,
         set_aside_file=set_aside_file.name if set_aside_file else None,
         findings_file=findings_file.name,

@@ -14,13 +14,18 @@ LISTED = 20
 
 def add_commands(commands: Any) -> None:
     audit = add_cache_command(commands, "audit", _audit, "rank the labels that are likeliest to be wrong")
-    audit.add_argument("--split", action=Once, help="only this one")
+    audit.add_argument("--split", action=Once, help="audit only this split")
     audit.add_argument(
         "--predictions", action=Once, metavar="PATH", help="COCO results, or a folder of YOLO text with confidences"
     )
     audit.add_argument("--names", action=Once, help="the model's classes, if they are not the cache's: a file, or A,B")
     audit.add_argument("-o", "--output", metavar="FILE", help="draw the suspects on a page, such as audit.html")
-    audit.add_argument("--count", type=int, metavar="N", help="default: 20 in the table, 100 on the page, all in JSON")
+    audit.add_argument(
+        "--count",
+        type=int,
+        metavar="N",
+        help="how many suspects (default: 20 in the table, 100 on the page, all in JSON)",
+    )
     audit.add_argument("--json", action="store_true", help="print JSON")
 
 

@@ -26,7 +26,12 @@ def add_commands(commands: Any) -> None:
     )
     caches = add_command(commands, "caches", _caches, "list or prune the caches that trainers' adapters have built")
     caches.add_argument("--prune", action="store_true", help="delete those that were not used lately")
-    caches.add_argument("--keep-days", type=float, metavar="N", help=f"what lately means (default: {KEEP_DAYS})")
+    caches.add_argument(
+        "--keep-days",
+        type=float,
+        metavar="N",
+        help=f"with --prune, keep those used within this many days (default: {KEEP_DAYS})",
+    )
 
 
 def _caches(arguments: argparse.Namespace) -> None:

@@ -28,11 +28,13 @@ LEFT_OUT = {
 
 
 def add_commands(commands: Any) -> None:
-    split = add_command(commands, "split", _split, "deal a source or a cache into train, val and test")
+    split = add_command(commands, "split", _split, "divide a source or a cache into train, val and test")
     add_source(split)
     split.add_argument("-o", "--output", default=SPLIT_FOLDER, metavar="FOLDER", help="a new folder (default: split)")
-    split.add_argument("--val", default="0.1", metavar="N", help="a share (0.1 or 10%%) or a count (default: 0.1)")
-    split.add_argument("--test", default="0", metavar="N", help="likewise (default: 0)")
+    split.add_argument(
+        "--val", default="0.1", metavar="N", help="the share (0.1 or 10%%) or the count for val (default: 0.1)"
+    )
+    split.add_argument("--test", default="0", metavar="N", help="the share or the count for test (default: 0)")
     split.add_argument(
         "--group-by",
         action=Once,
@@ -44,8 +46,8 @@ def add_commands(commands: Any) -> None:
 
     export = add_cache_command(commands, "export", _export, "write the repaired dataset, a subset, or crops")
     export.add_argument("-o", "--output", required=True, metavar="FOLDER", help="a new folder")
-    export.add_argument("--format", choices=("yolo", "coco"), default="yolo", help="default: yolo")
-    export.add_argument("--split", action=Once, help="only this one")
+    export.add_argument("--format", choices=("yolo", "coco"), default="yolo", help="of the labels (default: yolo)")
+    export.add_argument("--split", action=Once, help="write only this split")
     export.add_argument(
         "--classes", action=Once, metavar="A,B", help="only the images and boxes of these names or numbers"
     )
@@ -76,7 +78,10 @@ def _split(arguments: argparse.Namespace) -> None:
     total = sum(result["splits"].values())
     sizes = (f"{name}: {counted(count, 'image')} ({count / total:.0%})" for name, count in result["splits"].items())
     print(", ".join(sizes) + ".")
-    print(f"{result['twins']:,} stayed with a twin or a group, and {result['rejected']:,} were left out as rejected.")
+    if result["twins"] or result["rejected"]:
+        print(
+            f"{result['twins']:,} stayed with a twin or a group, and {result['rejected']:,} were left out as rejected."
+        )
     if result["ungrouped"]:
         print(f"--group-by matched nothing in {counted(result['ungrouped'], 'image')}.")
     if result["leaks"]:

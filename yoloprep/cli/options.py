@@ -53,7 +53,7 @@ def add_source(parser: argparse.ArgumentParser) -> None:
 
 
 def add_seed(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the random choices (default: 0)")
 
 
 def add_settings(parser: argparse.ArgumentParser, without: Collection[str] = (), show_defaults: bool = True) -> None:

@@ -20,17 +20,21 @@ RECIPE_HELP = "default, v3, v4, v5, ultralytics, a hyp.yaml or an args.yaml"
 
 def add_commands(commands: Any) -> None:
     report = add_cache_command(commands, "report", _report, "write an HTML page about a cache's data and findings")
-    report.add_argument("-o", "--output", default="report.html", metavar="FILE", help="default: report.html")
+    report.add_argument(
+        "-o", "--output", default="report.html", metavar="FILE", help="the page to write (default: report.html)"
+    )
 
     preview = add_cache_command(commands, "preview", _preview, "draw real batches with their labels")
-    preview.add_argument("-o", "--output", default="preview.png", metavar="FILE", help="default: preview.png")
+    preview.add_argument(
+        "-o", "--output", default="preview.png", metavar="FILE", help="the picture to write (default: preview.png)"
+    )
     preview.add_argument("--augment", nargs="?", const="default", metavar="RECIPE", help=RECIPE_HELP)
     preview.add_argument("--count", type=int, default=16, metavar="N", help="how many samples (default: 16)")
     preview.add_argument("--rect", action="store_true", help="batches of like aspect ratio")
 
     bench = add_cache_command(commands, "bench", _bench, "measure the images a second that this machine can feed")
     bench.add_argument("--augment", default="default", metavar="RECIPE", help=RECIPE_HELP)
-    bench.add_argument("--batch-size", type=int, default=16, metavar="N", help="default: 16")
+    bench.add_argument("--batch-size", type=int, default=16, metavar="N", help="images in a batch (default: 16)")
     bench.add_argument("--seconds", type=float, default=3.0, help="for each number of threads (default: 3)")
 
     anchors = add_cache_command(commands, "anchors", _anchors, "score anchors, and fit better ones")
@@ -41,11 +45,11 @@ def add_commands(commands: Any) -> None:
     anchors.add_argument("--threshold", type=float, default=4.0, help="the largest side ratio that fits (default: 4)")
     anchors.add_argument("--json", action="store_true", help="print JSON")
 
-    preview.add_argument("--task", choices=TASKS, help="default: the cache's")
-    bench.add_argument("--task", choices=TASKS, default="detect", help="default: detect")
+    preview.add_argument("--task", choices=TASKS, help="which labels to draw (default: the cache's)")
+    bench.add_argument("--task", choices=TASKS, default="detect", help="which labels to load (default: detect)")
     for parser in (preview, bench, anchors):
-        parser.add_argument("--split", default="train", help="default: train")
-        parser.add_argument("--img-size", type=int, metavar="PX", help="default: the cache's")
+        parser.add_argument("--split", default="train", help="the split to use (default: train)")
+        parser.add_argument("--img-size", type=int, metavar="PX", help="the images' long side (default: the cache's)")
 
     for parser in (preview, anchors):
         add_seed(parser)

@@ -45,7 +45,7 @@ def split(
         output: A new or an empty folder, for data.yaml, images/, labels/, and a list of each split's images.
         val, test: Shares, such as 0.1 or "10%", or counts, such as 500.
         group_by: Also keep together the images of a "folder", or those in which a regular expression finds the same.
-        seed: For the deal.
+        seed: It decides which images go to which split.
         workers, monitor, **settings: For a source, as for `build`.
 
     Returns:

@@ -1,5 +1,6 @@
 """The one way to files, whether their path is local or a gs:// or s3:// URL."""
 
+import itertools
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -68,7 +69,14 @@ def try_read(path: str | None, limit: float) -> Content:
 
 
 def read_each(paths: Iterable[str | None], limit: float, ahead: int = REQUESTS_AT_ONCE) -> Iterator[Content]:
-    return overlapped(partial(try_read, limit=limit), paths, ahead)
+    """In order. A disk is told of the files ahead, so that it fetches them side by side."""
+    paths = list(paths)
+    coming = itertools.islice(paths, ahead, None)
+    for content in overlapped(partial(try_read, limit=limit), paths, ahead):
+        path = next(coming, None)
+        if path and not is_remote(path):
+            local.read_ahead(path)
+        yield content
 
 
 def entries(folder: str) -> dict[str, Entry]:

@@ -19,6 +19,7 @@ from yoloprep.storage.system import system
 Others = ParamSpec("Others")
 Result = TypeVar("Result")
 native = system.native
+READ_AHEAD_BYTES = 2**20
 
 
 def _naming_its_path(
@@ -57,6 +58,12 @@ def read(path: str, start: int, count: int | None, limit: float) -> bytes:
         return data
     finally:
         os.close(descriptor)
+
+
+def read_ahead(path: str) -> None:
+    """Only a hint. Whoever reads the file will hear of what is wrong with it."""
+    with contextlib.suppress(OSError, ValueError):
+        system.read_ahead(native(path), READ_AHEAD_BYTES)
 
 
 @_naming_its_path

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -128,8 +128,16 @@ def collate(samples: Sequence[AnySample]) -> AnyBatch:
         )
     joined = torch.cat(targets)
     joined[:, 0] = torch.repeat_interleave(torch.tensor([len(each) for each in targets]))
-    four = default_collate(list(images)), joined, paths, shapes
+    four = _stacked(images), joined, paths, shapes
     fields: dict[str, Any] = {
         name: torch.cat([getattr(sample, name) for sample in samples]) for name in task_fields(samples[0])
     }
     return TaskBatch(*four, **fields) if fields else Batch(*four)
+
+
+def _stacked(images: Sequence[torch.Tensor]) -> torch.Tensor:
+    """The Dataset renders a DataLoader's batch into one tensor, which then needs no copying."""
+    whole = getattr(images[0], "_base", None)
+    if whole is not None and whole.shape[:1] == (len(images),) and all(map(torch.Tensor.is_set_to, whole, images)):
+        return cast(torch.Tensor, whole)
+    return cast(torch.Tensor, default_collate(list(images)))

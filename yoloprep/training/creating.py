@@ -59,7 +59,8 @@ def create_dataloader(
         task: "detect", or "segment", "pose" or "obb", which add `masks`, `keypoints` or `rotated_boxes` to a batch.
         mask_ratio: How many times smaller the masks are than the images.
         overlap_mask: One map of all a sample's objects, and not a mask for each.
-        mask_rule: A mask has the pixels whose "centres" are inside, or is as fat as "ultralytics" makes it.
+        mask_rule: With "centres", a mask has the pixels whose centres lie inside the shape. With "ultralytics", it
+            is slightly larger, as Ultralytics draws it.
         augment: A recipe. With None, the images are only letterboxed.
         transform: `transform(image, labels, rng)`, your own last step for each sample.
         seed: With the epoch and its image, it decides each sample.

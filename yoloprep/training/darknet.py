@@ -47,7 +47,7 @@ class DarknetCollate:
                 f"{self.max_boxes}. Raise it, or leave it out to pad each batch to its fullest sample."
             )
         rows = np.column_stack([corners_of(targets[:, 2:], height, width), targets[:, 1]])
-        boxes = np.zeros((sample_count, self.max_boxes or max(counts.max(), 1), 5), np.float32)
+        boxes = np.zeros((sample_count, self.max_boxes or max(int(counts.max()), 1), 5), np.float32)
         boxes[owners, ranks_within(counts)] = rows
         # NumPy stays on this thread, and asks for huge pages.
         images = torch.from_numpy(np.divide(batch.images.numpy(), 255, dtype=np.float32))

@@ -28,11 +28,12 @@ from yoloprep.training.image_epochs import MAX_EPOCH, ImageEpochs
 from yoloprep.training.order.batching import Framing
 from yoloprep.training.order.schedule import EQUALLY_LIKELY, Step
 from yoloprep.training.renderer import BatchRenderer
+from yoloprep.training.shared_memory import new_images
 from yoloprep.training.tasks import TargetFormat
 
 
 class ShardDataset(torch.utils.data.Dataset[AnySample]):
-    """One split of one or more caches, for a stock DataLoader. `create_dataloader` is about three times as fast.
+    """One split of one or more caches, for a stock DataLoader. `create_dataloader` is faster.
 
     A sample is `(image, targets, path, shapes)`, with uint8 (C, H, W) pixels and float32 (N, 6) targets. It depends on
     the seed, the epoch and its index, and on nothing else. For another task than detection it also has `masks`,
@@ -149,6 +150,14 @@ class ShardDataset(torch.utils.data.Dataset[AnySample]):
         return self.n
 
     def __getitem__(self, index: int) -> AnySample:
+        return self._sample(index, torch.empty((1, *self._shape_of(index)), dtype=torch.uint8))
+
+    def _shape_of(self, index: int) -> tuple[int, ...]:
+        batch = range(self.n)[operator.index(index)] // self.framing.batch_size
+        return self.channels, *self.batch_shapes[batch].tolist()
+
+    def _sample(self, index: int, out: torch.Tensor) -> AnySample:
+        """`out` is a batch of one."""
         if self.augment and self.augment.is_multi_scale:
             raise UsageError(
                 "Multi-scale sizes belong to batches, not samples. Use create_dataloader, or set them to 0."
@@ -156,9 +165,8 @@ class ShardDataset(torch.utils.data.Dataset[AnySample]):
         index = range(self.n)[operator.index(index)]
         epoch, variant = self._image_epochs.turn(index)
         closed = self.closing_epoch is not None and self._image_epochs.has_reached(self.closing_epoch, index)
-        height, width = self.batch_shapes[index // self.framing.batch_size].tolist()
+        height, width = out.shape[2:]
         step = Step(np.array([self._position(index, variant)]), self._partners, Frame(height, width, height, width))
-        out = torch.empty((1, self.channels, height, width), dtype=torch.uint8)
         batch = self.renderer.render(self.augment_for(closed), epoch, step, out)
         return only_sample(batch)
 
@@ -166,9 +174,12 @@ class ShardDataset(torch.utils.data.Dataset[AnySample]):
         """What a DataLoader calls. Each image moves on to its next epoch, so that a second pass is not a replay."""
         if self.closing_epoch is not None:
             self._image_epochs.require_countable(indices)
+        shapes = set(map(self._shape_of, indices))
+        is_overridden = type(self).__getitem__ is not ShardDataset.__getitem__
+        out = new_images((len(indices), *shapes.pop())) if len(shapes) == 1 and not is_overridden else None
         samples = []
-        for index in indices:
-            samples.append(self[index])
+        for row, index in enumerate(indices):
+            samples.append(self[index] if out is None else self._sample(index, out[row : row + 1]))
             self._image_epochs.advance(index)
         return samples
 

@@ -154,7 +154,7 @@ class Loader:
         self._class_maps = checked_class_maps(class_maps, len(self.dataset.names))
 
     def padding(self) -> dict[str, float]:
-        """`padding`, the share of an epoch's frames that letterboxing pads, and `saved`, of pixels against squares."""
+        """Two shares of an epoch's pixels: `padding` is letterbox border, and `saved` is spared by rect batches."""
         steps = self._whole_epoch(0)
         images_hw = self.dataset.renderer.images.size_hw[steps.given_positions() % self.dataset.n]
         frames_hw = np.repeat(steps.frames[:, :2], steps.sizes(), axis=0)

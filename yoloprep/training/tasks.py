@@ -1,7 +1,6 @@
 """What a task needs of a cache, and the shapes that it adds to a batch."""
 
 from dataclasses import dataclass, replace
-from typing import get_args
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from yoloprep.cache.catalog import Catalog
 from yoloprep.cache.locks import HeldVersion
 from yoloprep.errors import DataError, UsageError, require_whole, warn
 from yoloprep.model.facts import Task, is_permutation
+from yoloprep.settings import TASKS
 from yoloprep.support.text import counted
 
 FIELDS = {"segment": "masks", "pose": "keypoints", "obb": "rotated_boxes"}  # of a batch
@@ -29,8 +29,8 @@ class TargetFormat:
     flip_idx: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
-        if self.task not in get_args(Task):
-            raise UsageError(f"task must be one of {', '.join(get_args(Task))}, not {self.task!r}.")
+        if self.task not in TASKS:
+            raise UsageError(f"task must be one of {', '.join(TASKS)}, not {self.task!r}.")
         require_whole("mask_ratio", self.mask_ratio, 1, MAX_MASK_RATIO)
         if self.mask_rule not in MASK_RULES:
             raise UsageError(f"mask_rule must be {' or '.join(MASK_RULES)}, not {self.mask_rule!r}.")

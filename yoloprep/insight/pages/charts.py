@@ -21,14 +21,15 @@ class Bar(NamedTuple):
 def histogram(values: np.ndarray, edges: Sequence[float], labels: Sequence[str]) -> list[Bar]:
     """`edges` lie between the bars, so there is one label more."""
     counts = np.bincount(np.searchsorted(edges, values, side="right"), minlength=len(labels))
-    return [Bar(label, int(count), count / max(counts.max(), 1)) for label, count in zip(labels, counts, strict=True)]
+    tallest = max(int(counts.max()), 1)
+    return [Bar(label, int(count), count / tallest) for label, count in zip(labels, counts, strict=True)]
 
 
 def heat_map(x: np.ndarray, y: np.ndarray) -> str:
     """Of points in the unit square, with y downwards. The square root keeps sparse regions visible."""
     columns, rows = (np.clip((each * HEAT_CELLS).astype(int), 0, HEAT_CELLS - 1) for each in (x, y))
     counts = np.bincount(rows * HEAT_CELLS + columns, minlength=HEAT_CELLS**2).reshape(HEAT_CELLS, HEAT_CELLS)
-    levels = np.sqrt(counts / max(counts.max(), 1)) * (len(HEAT_COLOURS) - 1)
+    levels = np.sqrt(counts / max(int(counts.max()), 1)) * (len(HEAT_COLOURS) - 1)
     pixels = np.stack([np.interp(levels, range(len(HEAT_COLOURS)), channel) for channel in HEAT_COLOURS.T], axis=-1)
     return data_url(Image.fromarray(pixels.astype(np.uint8)), "png")
 

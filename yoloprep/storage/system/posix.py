@@ -48,6 +48,16 @@ def open_for_reading(path: str) -> int:
         raise
 
 
+def read_ahead(path: str, count: int) -> None:
+    """Have the system fetch the file's first bytes while we do other things."""
+    if hasattr(os, "posix_fadvise"):
+        descriptor = open_for_reading(path)
+        try:
+            os.posix_fadvise(descriptor, 0, count, os.POSIX_FADV_WILLNEED)
+        finally:
+            os.close(descriptor)
+
+
 def read_at(descriptor: int, count: int, offset: int) -> bytes:
     return os.pread(descriptor, count, offset)
 

@@ -112,6 +112,10 @@ def open_for_reading(path: str) -> int:
     return msvcrt.open_osfhandle(handle.Detach(), os.O_RDONLY | os.O_BINARY | os.O_NOINHERIT)
 
 
+def read_ahead(path: str, count: int) -> None:
+    """Windows takes no such hint."""
+
+
 def read_at(descriptor: int, count: int, offset: int) -> bytes:
     os.lseek(descriptor, offset, os.SEEK_SET)
     return os.read(descriptor, count)
