@@ -11,12 +11,12 @@ from tests.augment.oracle import by_kernel, in_memory, planned
 from yoloprep import Augment
 from yoloprep.augment.execute import Work
 from yoloprep.augment.kernel.jit import entry_point
-from yoloprep.augment.kernel.lanes import gather_words, load, store
+from yoloprep.augment.kernel.lanes import WIDTH, gather_words, load, store
 from yoloprep.augment.settings import recipe_of
 from yoloprep.model.instances import Instances
 from yoloprep.training.tasks import TargetFormat
 
-SIDES = st.sampled_from([1, 2, 10, 10, 15, 16, 17, 64, 97])
+SIDES = st.sampled_from([1, 2, 10, 10, 15, 16, 17, 31, 33, 64, 97])
 NAMES = """
     degrees translate scale shear perspective mixup cutmix copy_paste flipud fliplr bgr cut_mosaic jitter
     hsv_h hsv_s hsv_v hue exposure
@@ -34,15 +34,15 @@ AUGMENTS = st.none() | st.builds(
 @entry_point
 def touch(data, starts, at):
     store(data, at, load(data, at))
-    store(np.empty(16, np.uint16), 0, gather_words(data, starts, 0)[0])
+    store(np.empty(WIDTH, np.uint16), 0, gather_words(data, starts, 0)[0])
 
 
 def test_the_checks_are_on_for_vectors_too():
-    data = np.zeros(32, np.uint8)
-    touch(data, np.full(16, 24, np.int32), 16)
-    for start, at in ((25, 0), (0, 17), (0, -1)):
+    data = np.zeros(2 * WIDTH, np.uint8)
+    touch(data, np.full(WIDTH, len(data) - 8, np.int32), WIDTH)
+    for start, at in ((len(data) - 7, 0), (0, WIDTH + 1), (0, -1)):
         with pytest.raises(IndexError):
-            touch(data, np.full(16, start, np.int32), at)
+            touch(data, np.full(WIDTH, start, np.int32), at)
 
 
 @settings(max_examples=800)

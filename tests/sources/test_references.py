@@ -21,6 +21,8 @@ REFERENCES = st.builds(
     label_format=st.sampled_from([None, "yolo", "voc"]),
     label_data=st.none() | st.binary(max_size=2),
     guessed_from=st.none() | NAMES,
+    places_tried=st.none() | NAMES,
+    source=st.none() | st.just(1),
     frame=st.none() | st.just(0),
     in_clip=st.none() | st.just(InClip(2**63, None, 0, 4, 6)),
 )

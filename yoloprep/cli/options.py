@@ -58,7 +58,7 @@ def add_seed(parser: argparse.ArgumentParser) -> None:
 
 def add_settings(parser: argparse.ArgumentParser, without: Collection[str] = (), show_defaults: bool = True) -> None:
     """An option that is not given is left out of the arguments."""
-    parser.add_argument("--workers", type=int, metavar="N", help="threads (default: every usable core)")
+    parser.add_argument("--workers", type=int, metavar="N", help="images to work on at once (default: usable cores)")
     titles = dict.fromkeys(setting.metadata["group"] for setting in fields(Settings))
     groups = {title: parser.add_argument_group(title) for title in titles}
     for setting in fields(Settings):

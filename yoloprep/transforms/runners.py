@@ -10,7 +10,6 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from yoloprep.building.job import Job
 from yoloprep.building.monitor import Monitor
@@ -19,6 +18,7 @@ from yoloprep.errors import UsageError, YoloprepError
 from yoloprep.support.text import excerpt
 from yoloprep.transforms import dataflow
 from yoloprep.transforms.graph import build_graph
+from yoloprep.transforms.local_runner import LocalOptions, LocalRunner
 from yoloprep.transforms.runner_names import DASK_RUNNER, DATAFLOW_RUNNER
 
 Graph = Callable[[Any, Job], Any] | None  # None for the usual one
@@ -32,7 +32,7 @@ def run_locally(graph: Graph, job: Job, flags: Sequence[str], monitor: Monitor) 
     Raises what a step raised, as it was. Ctrl-C stops the workers at their next image.
     """
     defaults = ["--direct_running_mode=in_memory", f"--direct_num_workers={job.workers}", "--no_pipeline_type_check"]
-    pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([*defaults, *checked(flags)]))
+    pipeline = beam.Pipeline(LocalRunner(), LocalOptions([*defaults, *checked(flags)]))
     (graph or build_graph)(pipeline, job)
     # On another thread, so that Ctrl-C arrives here and not somewhere in Beam.
     with (

@@ -140,7 +140,13 @@ class CommitManifest(_Step):
         return dataset | self.map("Commit", _committed_cache)
 
 
-class _Call(beam.DoFn):
+class _Stateless(beam.DoFn):
+    def __dir__(self) -> list[str]:
+        """Beam searches every listed method for state and timers, again and again: a quarter of a small build."""
+        return ["process", "start_bundle", "finish_bundle"]
+
+
+class _Call(_Stateless):
     def __init__(self, function: Function, job: Job) -> None:
         self._function = function
         self._job = job
@@ -150,7 +156,7 @@ class _Call(beam.DoFn):
             yield from self._function(element, self._job)
 
 
-class _Decode(beam.DoFn):
+class _Decode(_Stateless):
     """A shard is written while the next is decoded. A bundle only counts as done when all of them are there."""
 
     def __init__(self, job: Job) -> None:
