@@ -1,12 +1,15 @@
 """The compact containers of a listing, against plain lists and sets."""
 
 import os
+from unittest import mock
 
 import numpy as np
+import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from yoloprep.sources.path_columns import FilesByFolder
+from yoloprep.sources import path_columns
+from yoloprep.sources.path_columns import BYTES, FilesByFolder
 from yoloprep.sources.references import InClip, Reference, References
 from yoloprep.storage.file_names import FileNames
 
@@ -60,3 +63,11 @@ def test_paths_sort_by_their_bytes_and_know_their_repeats(plain, other):
     assert paths.first_rows().tolist() == list(map(plain.index, plain))
     assert paths.are_among([other, plain[0]]).tolist() == [path in (other, plain[0]) for path in plain]
     assert (other in FilesByFolder([paths])) == (other in plain)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.none() | st.binary(max_size=2), max_size=12), st.lists(st.binary(max_size=2), max_size=12))
+def test_a_lookup_in_stretches_finds_the_first_place(values, others):
+    with mock.patch.object(path_columns, "LOOKUPS_AT_ONCE", 2):
+        found = path_columns.places_among(pa.array(values, BYTES), pa.array(others, BYTES))
+    assert found.to_pylist() == [others.index(value) if value in others else None for value in values]

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from yoloprep.errors import DataError
 from yoloprep.formats import format_named
 from yoloprep.formats.interface import MISSHAPEN, Format, ParseOptions
-from yoloprep.model.image_names import IMAGE_SUFFIXES, is_image
+from yoloprep.model.image_names import is_image
 from yoloprep.sources.dataset import Dataset
 from yoloprep.sources.layout import split_in, split_named
 from yoloprep.sources.nearby_names import is_names_file
@@ -236,7 +236,7 @@ class _Accounts:
 
     def report_unlisted_images(self) -> None:
         warned = {finding.file for finding in self._search.findings if finding.code == "folder-unlabelled"}
-        for folder, names in self._seen.searched.items():
-            unlisted = int((~self._seen.images.has_each(folder, names_column(names.ending(*IMAGE_SUFFIXES)))).sum())
+        for folder in self._seen.searched:
+            unlisted = int(np.count_nonzero(~self._seen.images.has_each(folder, self._search.images_in(folder))))
             if unlisted and folder not in warned:
                 self._search.note("images-unlisted", folder, counted(unlisted, "image"))

@@ -1,8 +1,8 @@
 """Folders of images."""
 
-from yoloprep.model.image_names import IMAGE_SUFFIXES, is_image
+from yoloprep.model.image_names import is_image
 from yoloprep.sources.pairing import DEFAULT_FORMATS, pair, usual_label_folders
-from yoloprep.sources.path_columns import names_column, texts_of
+from yoloprep.sources.path_columns import texts_of
 from yoloprep.sources.references import References, texts_column
 from yoloprep.sources.search import Search
 from yoloprep.storage import pathnames
@@ -11,7 +11,7 @@ from yoloprep.storage.entries import is_hidden
 
 def read_image_folder(search: Search, top: str, guessed_from: str | None = None) -> References:
     """All images at or below `top`, with their labels."""
-    names = {folder: names_column(own.ending(*IMAGE_SUFFIXES)) for folder, own in search.tree.walk(top)}
+    names = {folder: search.images_in(folder) for folder, _ in search.tree.walk(top)}
     images = References.in_folders(names)
     if guessed_from:
         written = (f"{guessed_from}{folder[len(top) :]}/{name}" for folder in names for name in texts_of(names[folder]))

@@ -102,6 +102,7 @@ def _keep_only(dataset: Dataset, search: Search, splits: dict[str, References]) 
 
 def _gather(whole: Search, search: Search) -> None:
     whole.accept(search)
+    whole.image_names |= search.image_names
     whole.left_out += search.left_out
     whole.label_files |= search.label_files
     for folder, served in search.label_folders.items():

@@ -15,7 +15,17 @@ from yoloprep.formats import every_format, format_named
 from yoloprep.formats.interface import Format
 from yoloprep.model.image_names import IMAGE_SUFFIXES
 from yoloprep.sources.layout import images_folder_of, is_images_folder, split_named
-from yoloprep.sources.path_columns import BYTES, FilesOfAFolder, are_among, names_column, repeating, stems_of, texts_of
+from yoloprep.sources.path_columns import (
+    BYTES,
+    FilesOfAFolder,
+    are_among,
+    end_to_end,
+    names_column,
+    places_among,
+    repeating,
+    stems_of,
+    texts_of,
+)
 from yoloprep.sources.recognising import format_of_most, witnesses
 from yoloprep.sources.references import References
 from yoloprep.sources.search import LabelFiles, Search
@@ -46,7 +56,7 @@ def pair(search: Search, images: References) -> References:
     group_numbers = np.concatenate(picks)
     return images.take(np.concatenate([rows for rows, _ in by_folder.values()])).with_columns(
         label_prefix=repeating([f"{group.folder}/" for group in groups], group_numbers),
-        label=pa.concat_arrays(labels),
+        label=end_to_end(labels),
         label_format=repeating([group.label_format for group in groups], group_numbers),
     )
 
@@ -63,7 +73,7 @@ def _best_labels(search: Search, image_folder: str, names: pa.Array) -> _BestLab
     picks = np.full(len(names), -1, np.int32)
     best = pa.nulls(len(names), BYTES)
     for number, group in enumerate(groups):
-        own = group.labels if names.equals(group.images) else group.labels.take(pc.index_in(names, group.images))
+        own = group.labels if names.equals(group.images) else group.labels.take(places_among(names, group.images))
         is_better = np.array(own.is_valid())
         for row in np.flatnonzero(is_better & (picks >= 0)).tolist():
             earlier_is_empty = _is_empty(search, groups[picks[row]], best[row])
@@ -85,7 +95,7 @@ def _is_empty(search: Search, group: LabelFiles, name: pa.Scalar) -> bool:
 
 def label_files_for(search: Search, image_folder: str) -> list[LabelFiles]:
     if image_folder not in search.label_files:
-        names = names_column(search.tree.listing(image_folder).visible_files.ending(*IMAGE_SUFFIXES))
+        names = search.images_in(image_folder)
         usual = _groups_in(search, usual_label_folders(search, image_folder), image_folder, names)
         search.label_files[image_folder] = usual or _in_another_folder(search, image_folder, names)
     return search.label_files[image_folder]
@@ -136,9 +146,9 @@ def _named_after(search: Search, folder: str, suffix: str, images: pa.Array) -> 
         return pa.nulls(len(images), BYTES)
     label_stems = stems_of(labels)
     stems = stems_of(images)
-    found = labels.take(pc.index_in(stems, label_stems))
+    found = labels.take(places_among(stems, label_stems))
     if found.null_count:
-        found = pc.coalesce(found, labels.take(pc.index_in(images, label_stems)))
+        found = pc.coalesce(found, labels.take(places_among(images, label_stems)))
     unclaimed = labels.filter(~are_among(label_stems, stems)) if found.null_count else []
     if not len(unclaimed):
         return found

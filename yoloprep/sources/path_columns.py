@@ -14,6 +14,8 @@ from yoloprep.support.components import members_by_root
 
 BYTES = pa.large_binary()
 NAMES_AT_ONCE = 2**14
+LOOKUPS_AT_ONCE = 2**16
+MOST_STRETCHES = 8
 _NOTHING = pa.scalar(b"", BYTES)
 
 
@@ -23,7 +25,7 @@ def names_column(names: Iterable[str]) -> pa.Array:
     chunks = []
     while batch := list(itertools.islice(unread, NAMES_AT_ONCE)):
         chunks.append(pa.array(os.fsencode("\0".join(batch)).split(b"\0"), BYTES))
-    return pa.concat_arrays(chunks) if chunks else pa.array([], BYTES)
+    return end_to_end(chunks)
 
 
 def texts_of(column: pa.Array) -> list[str]:
@@ -33,17 +35,43 @@ def texts_of(column: pa.Array) -> list[str]:
 
 def stems_of(names: pa.Array) -> pa.Array:
     """Each name up to its last dot."""
-    return pc.list_element(pc.split_pattern(names, b".", max_splits=1, reverse=True), 0)
+    batches = (names.slice(start, NAMES_AT_ONCE) for start in range(0, len(names) + 1, NAMES_AT_ONCE))
+    return pa.concat_arrays(
+        [pc.list_element(pc.split_pattern(each, b".", max_splits=1, reverse=True), 0) for each in batches]
+    )
 
 
 def concatenated(first: pa.Array, second: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(first, second, _NOTHING)
 
 
+def end_to_end(columns: Iterable[pa.Array]) -> pa.Array:
+    """Of names. A single one is not copied."""
+    filled = [column for column in columns if len(column)]
+    return filled[0] if len(filled) == 1 else pa.concat_arrays([pa.array([], BYTES), *filled])
+
+
+def places_among(values: pa.Array, others: pa.Array) -> pa.Array:
+    """Where each value first is among the others, or null.
+
+    A hash table takes 100 bytes an entry. Names mostly come sorted, so each stretch of them needs only a small one.
+    """
+    if len(others) <= LOOKUPS_AT_ONCE or not len(values):
+        return pc.index_in(values, others)
+    step = max(LOOKUPS_AT_ONCE, len(values) // MOST_STRETCHES)
+    places = []
+    for start in range(0, len(values), step):
+        stretch = values.slice(start, step)
+        lowest, highest = pc.min_max(stretch).values()
+        near = pc.indices_nonzero(pc.and_(pc.greater_equal(others, lowest), pc.less_equal(others, highest)))
+        places.append(near.take(pc.index_in(stretch, others.take(near))))
+    return pa.concat_arrays(places)
+
+
 def are_among(values: pa.Array, others: pa.Array) -> np.ndarray:
     if values.equals(others):
         return np.ones(len(values), bool)
-    return np.asarray(pc.is_in(values, others))
+    return np.asarray(places_among(values, others).is_valid())
 
 
 def repeating(values: Sequence[str], picks: np.ndarray) -> pa.DictionaryArray:
@@ -118,7 +146,7 @@ class Paths(NamedTuple):
         firsts = np.arange(len(self.names))
         for _, rows, names in self.by_folder():
             if not _rise(names):
-                firsts[rows] = rows[np.asarray(pc.index_in(names, names))]
+                firsts[rows] = rows[np.asarray(places_among(names, names))]
         return firsts
 
     def order(self) -> np.ndarray:
@@ -161,8 +189,7 @@ class FilesByFolder:
         return name in self._as_text[folder]
 
     def names_in(self, folder: str) -> pa.Array:
-        found = self._names.get(folder, [])
-        return found[0] if len(found) == 1 else pa.concat_arrays([pa.array([], BYTES), *found])
+        return end_to_end(self._names.get(folder, []))
 
     def has_each(self, folder: str, names: pa.Array) -> np.ndarray:
         return are_among(names, self.names_in(folder))

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from yoloprep.model.image_names import frame_path
-from yoloprep.sources.path_columns import BYTES, Paths, compacted, repeating, texts_of
+from yoloprep.sources.path_columns import BYTES, Paths, compacted, end_to_end, repeating, texts_of
 
 ROWS_AT_ONCE = 2**14
 
@@ -82,9 +82,7 @@ class References:
         counts = [len(names) for names in names_by_folder.values()]
         picks = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         prefixes = repeating([f"{folder}/" for folder in names_by_folder], picks)
-        return cls(
-            {"image_prefix": prefixes, "image": pa.concat_arrays([pa.array([], BYTES), *names_by_folder.values()])}
-        )
+        return cls({"image_prefix": prefixes, "image": end_to_end(names_by_folder.values())})
 
     @classmethod
     def joined(cls, parts: Iterable[Self]) -> Self:

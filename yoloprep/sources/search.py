@@ -10,7 +10,9 @@ from yoloprep.findings import Finding
 from yoloprep.formats import format_named
 from yoloprep.formats.image_lists import MAX_LIST_BYTES
 from yoloprep.formats.interface import Format
+from yoloprep.model.image_names import IMAGE_SUFFIXES
 from yoloprep.settings import Settings
+from yoloprep.sources.path_columns import names_column
 from yoloprep.sources.references import References
 from yoloprep.storage import files
 from yoloprep.storage.encoding import decode_text
@@ -37,6 +39,7 @@ class Search:
     read: set[str] = field(default_factory=set)  # lists, names files and the like
     left_out: list[References] = field(default_factory=list)  # at the user's word, so their labels need no warning
     walked: dict[str, FileNames] | None = None  # `contents`, once they were needed
+    image_names: dict[str, pa.Array] = field(default_factory=dict)  # by folder, for `images_in`
     label_files: dict[str, list[LabelFiles]] = field(default_factory=dict)  # by folder of images, the best first
     label_folders: dict[str, set[str]] = field(default_factory=dict)  # the folders of images that each one serves
     tails: dict[str, Any] = field(default_factory=dict)  # by root, for `locate`
@@ -58,6 +61,12 @@ class Search:
     def wanted_format(self) -> Format | None:
         """The one that --label-format names."""
         return format_named(self.settings.label_format) if self.settings.label_format else None
+
+    def images_in(self, folder: str) -> pa.Array:
+        """Their names."""
+        if folder not in self.image_names:
+            self.image_names[folder] = names_column(self.tree.listing(folder).visible_files.ending(*IMAGE_SUFFIXES))
+        return self.image_names[folder]
 
     def is_cache(self, folder: str) -> bool:
         """One may lie inside its dataset, and it names the images."""

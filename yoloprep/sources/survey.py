@@ -28,7 +28,7 @@ from yoloprep.sources.layout import (
 from yoloprep.sources.lists import read_list
 from yoloprep.sources.names import merged
 from yoloprep.sources.pairing import MODEL_OUTPUT
-from yoloprep.sources.path_columns import are_among, names_column, texts_of
+from yoloprep.sources.path_columns import are_among, end_to_end, names_column, texts_of
 from yoloprep.sources.readings import Reading, choose
 from yoloprep.sources.recognising import TEXT_SUFFIXES, format_of, glimpse, witnesses
 from yoloprep.sources.references import References
@@ -184,7 +184,7 @@ def _loose_files(search: Search) -> tuple[list[str], dict[str, Format]]:
     for folder, listed in search.contents.items():
         names = names_column(listed.ending(*TEXT_SUFFIXES))
         if folder in paired:
-            names = names.filter(~are_among(names, pa.concat_arrays(paired[folder])))
+            names = names.filter(~are_among(names, end_to_end(paired[folder])))
         for name in texts_of(names):
             kinds.setdefault((folder, name.rpartition(".")[2]), []).append(f"{folder}/{name}")
     lists = []

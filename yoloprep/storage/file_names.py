@@ -14,7 +14,6 @@ class FileNames:
     def __init__(self, names: Iterable[str] = ()) -> None:
         ordered = sorted(names)
         self._count = len(ordered)
-        self._firsts = ordered[::BLOCK_NAMES]
         self._blocks = [SEPARATOR.join(ordered[at : at + BLOCK_NAMES]) for at in range(0, self._count, BLOCK_NAMES)]
 
     def __len__(self) -> int:
@@ -31,7 +30,7 @@ class FileNames:
         return self.place_of(name) is not None
 
     def place_of(self, name: str) -> int | None:
-        block = bisect.bisect_right(self._firsts, name) - 1
+        block = bisect.bisect_left(self._blocks, name + "\1") - 1  # past the block that starts with it
         if block < 0 or SEPARATOR in name:
             return None
         text = f"{SEPARATOR}{self._blocks[block]}{SEPARATOR}"
