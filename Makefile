@@ -1,35 +1,17 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 # The benchmarks' photos: a folder that holds coco128/ and phone-photos/. See docs/benchmarks.md.
 DATA ?= ../shared/data
-OLDEST_PYTHON ?= 3.11
-NEWEST_PYTHON ?= 3.14
-CORE_TESTS ?= $(addprefix tests/,augment building cache cli formats geometry insight sources storage training verify)
 
-.PHONY: demo test test-versions lint bench dataflow image template template-run
+.PHONY: demo test lint bench dataflow image template template-run
 
 demo: $(VENV)/.torch
 	$(BIN)/python examples/demo.py demo
 
+# The tests start Python hundreds of times, so it must keep its bytecode.
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -q -n auto --dist worksteal
-
-# The oldest release of each dependency on the oldest Python, and then the newest on the newest. uv finds or fetches the Pythons.
-test-versions: $(BIN)/uv
-	$(call test_on,oldest,$(OLDEST_PYTHON),lowest-direct)
-	$(call test_on,newest,$(NEWEST_PYTHON),highest)
-
-define test_on
-	$(BIN)/uv venv -q --clear --python $2 $(VENV)/$1
-	$(BIN)/uv pip install -q --python $(VENV)/$1 --resolution $3 --only-binary :all: \
-		-r pyproject.toml --extra torch --extra formats --extra test
-	$(BIN)/uv pip install -q --python $(VENV)/$1 --no-deps -e .
-	$(VENV)/$1/bin/python -m pytest -q -n auto --dist worksteal $(CORE_TESTS)
-endef
-
-$(BIN)/uv: | $(BIN)/python
-	$(BIN)/python -m pip install -q uv
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n auto --dist worksteal
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

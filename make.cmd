@@ -2,7 +2,8 @@
 rem The Makefile's demo and test, for Windows: .\make demo
 setlocal
 cd /d "%~dp0"
-if not defined PYTHON set PYTHON=python
+set /p VERSION=<.python-version
+if defined PYTHON (set LAUNCH="%PYTHON%") else set LAUNCH=py -%VERSION%
 set IN_VENV=.venv\Scripts\python.exe
 if "%~1"=="demo" goto demo
 if "%~1"=="test" goto test
@@ -22,6 +23,6 @@ if errorlevel 1 exit /b 1
 exit /b %errorlevel%
 
 :install
-if not exist %IN_VENV% "%PYTHON%" -m venv .venv
+if not exist %IN_VENV% %LAUNCH% -m venv .venv
 %IN_VENV% -m pip install -q -e ".[%~1]"
 exit /b %errorlevel%

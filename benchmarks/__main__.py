@@ -2,6 +2,7 @@
 
 import argparse
 import compileall
+import multiprocessing
 import os
 import tempfile
 from importlib import import_module
@@ -37,6 +38,7 @@ parser.add_argument("--work", help="keep the generated datasets here, for the ne
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - HOMES.keys():
     parser.error(f"there is no benchmark called {unknown.pop()}")
+multiprocessing.set_start_method("fork")  # the peer's workers then share its RAM cache, and follow `on_cores`
 compileall.compile_dir(os.path.dirname(yoloprep.__file__), quiet=1)  # as pip does, and has done for the peer
 with tempfile.TemporaryDirectory() as scratch:
     peer.go_offline(f"{scratch}/ultralytics")

@@ -1,6 +1,5 @@
 """Datasets that need no download."""
 
-import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
@@ -24,7 +23,7 @@ def pictures(workspace, count, width=640, polygons=True):
     write = partial(_write_pictures, root, np.array([width, width * 3 // 4]), polygons)
     write("val", range(count, count + VALIDATION_IMAGES))
     shares = [range(count)[start : start + PICTURES_AT_ONCE] for start in range(0, count, PICTURES_AT_ONCE)]
-    with _processes() as processes:
+    with ProcessPoolExecutor() as processes:
         list(processes.map(partial(write, "train"), shares))
     names = [f"class{number}" for number in range(CLASSES)]
     (root / "data.yaml").write_text(f"train: images/train\nval: images/val\nnames: {names}\n")
@@ -38,7 +37,7 @@ def tiny_images(workspace, count):
         (root / "images").mkdir(parents=True)
         (root / "labels").mkdir()
         (root / "README.txt").write_text("Generated pictures.")
-        with _processes() as processes:
+        with ProcessPoolExecutor() as processes:
             list(processes.map(partial(add_tiny_images, root), np.array_split(np.arange(count), count // 1000 + 1)))
     return root
 
@@ -49,10 +48,6 @@ def add_tiny_images(root, numbers):
         pixels = np.random.default_rng(seed).integers(0, 256, (24, 32, 3), np.uint8)
         (root / f"images/picture_{number:012}.jpg").write_bytes(simplejpeg.encode_jpeg(pixels))
         (root / f"labels/picture_{number:012}.txt").write_text("0 0.5 0.5 0.4 0.4\n1 0.3 0.3 0.2 0.2\n")
-
-
-def _processes():
-    return ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork"))
 
 
 def _write_pictures(root, size_wh, polygons, split, numbers):

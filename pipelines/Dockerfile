@@ -1,7 +1,7 @@
 # One image for both the Flex Template's launcher and Dataflow's workers. Build it from the repository's root.
-FROM apache/beam_python3.11_sdk:2.79.0
+FROM apache/beam_python3.14_sdk:2.79.0
 
-COPY --from=gcr.io/dataflow-templates-base/python311-template-launcher-base:latest \
+COPY --from=gcr.io/dataflow-templates-base/python314-template-launcher-base:latest \
     /opt/google/dataflow/python_template_launcher /opt/google/dataflow/python_template_launcher
 
 COPY pyproject.toml README.md /src/

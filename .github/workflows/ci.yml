@@ -24,22 +24,16 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: ${{ matrix.make }} demo
       - run: ${{ matrix.make }} test
 
-  check:
-    strategy:
-      fail-fast: false
-      matrix:
-        target: [lint, test-versions]
+  lint:
     runs-on: ubuntu-latest
     timeout-minutes: 90
-    env:
-      UV_TORCH_BACKEND: cpu # two builds for CUDA would fill the runner's disk
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
-      - run: make ${{ matrix.target }}
+          python-version-file: .python-version
+      - run: make lint

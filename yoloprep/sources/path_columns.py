@@ -21,11 +21,8 @@ _NOTHING = pa.scalar(b"", BYTES)
 
 def names_column(names: Iterable[str]) -> pa.Array:
     """Of names that a folder lists, which hold no NUL."""
-    unread = iter(names)
-    chunks = []
-    while batch := list(itertools.islice(unread, NAMES_AT_ONCE)):
-        chunks.append(pa.array(os.fsencode("\0".join(batch)).split(b"\0"), BYTES))
-    return end_to_end(chunks)
+    batches = itertools.batched(names, NAMES_AT_ONCE, strict=False)
+    return end_to_end(pa.array(os.fsencode("\0".join(batch)).split(b"\0"), BYTES) for batch in batches)
 
 
 def texts_of(column: pa.Array) -> list[str]:

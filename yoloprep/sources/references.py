@@ -71,11 +71,7 @@ class References:
 
     @classmethod
     def of(cls, references: Iterable[Reference]) -> Self:
-        unread = iter(references)
-        batches = []
-        while batch := list(itertools.islice(unread, ROWS_AT_ONCE)):
-            batches.append(cls(_columns_of(batch)))
-        return cls.joined(batches)
+        return cls.joined(cls(_columns_of(batch)) for batch in itertools.batched(references, ROWS_AT_ONCE, strict=False))
 
     @classmethod
     def in_folders(cls, names_by_folder: dict[str, pa.Array]) -> Self:
@@ -177,7 +173,7 @@ def texts_column(texts: Iterable[str | None]) -> pa.Array:
     return pa.array((text.encode(errors="surrogatepass") if text else None for text in texts), BYTES)
 
 
-def _columns_of(references: list[Reference]) -> dict[str, pa.Array]:
+def _columns_of(references: Iterable[Reference]) -> dict[str, pa.Array]:
     fields: dict[str, Any] = dict(zip(Reference._fields, zip(*references, strict=True), strict=True))
     columns = {}
     for name in ("image", "label"):

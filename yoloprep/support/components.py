@@ -20,6 +20,15 @@ def first_equal(keys: np.ndarray) -> np.ndarray:
     return np.asarray(firsts[groups])
 
 
+def matching_rows(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where the keys that both have are in each. `np.intersect1d` makes several copies of them."""
+    order = np.argsort(first)
+    ordered = first[order]
+    places = ordered.searchsorted(second)
+    rows = np.flatnonzero(places < ordered.searchsorted(second, "right"))
+    return order[places[rows]], rows
+
+
 def pairs_from(roots: np.ndarray) -> np.ndarray:
     """Pairs that would give these roots."""
     return np.column_stack([np.arange(len(roots)), roots])

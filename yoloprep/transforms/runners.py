@@ -93,6 +93,7 @@ def _on_dask(job: Job, flags: Sequence[str]) -> tuple[Any, list[str], Job]:
     try:
         distributed = import_module("distributed")
         beam_dask = import_module("apache_beam.runners.dask.dask_runner")
+        ours = import_module("yoloprep.transforms.dask_runner")
     except (ImportError, AttributeError):
         raise UsageError('DaskRunner needs the [dask] extra. Run: pip install "dask[distributed]"') from None
     given = PipelineOptions(list(flags)).view_as(beam_dask.DaskOptions)
@@ -108,7 +109,7 @@ def _on_dask(job: Job, flags: Sequence[str]) -> tuple[Any, list[str], Job]:
     if not (given.npartitions or given.partition_size):
         flags = [*flags, f"--dask_partition_size={SHARDS_PER_PARTITION}"]
     workers = SHARDS_PER_PARTITION * PARTITIONS_PER_DASK_THREAD * threads
-    return beam_dask.DaskRunner(), list(flags), replace(job, workers=workers)
+    return ours.DaskRunner(), list(flags), replace(job, workers=workers)
 
 
 def checked(flags: Sequence[str]) -> Sequence[str]:

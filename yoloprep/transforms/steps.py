@@ -155,6 +155,10 @@ class _Call(_Stateless):
         with self._job.reporting_failure():
             yield from self._function(element, self._job)
 
+    def results_of(self, element: Any) -> list[Any]:
+        """For dask_runner.py."""
+        return list(self.process(element))
+
 
 class _Decode(_Stateless):
     """A shard is written while the next is decoded. A bundle only counts as done when all of them are there."""

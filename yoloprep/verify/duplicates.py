@@ -57,9 +57,8 @@ class _Thumbnails:
         self._spans = np.zeros((len(images), 2), np.int64)
         if not len(images):
             return
-        unread = iter(read(images))
         with tempfile.TemporaryFile() as file:
-            while batch := list(itertools.islice(unread, SKETCHES_AT_ONCE)):
+            for batch in itertools.batched(read(images), SKETCHES_AT_ONCE, strict=False):
                 numbers, thumbnails = zip(*batch, strict=True)
                 places = np.searchsorted(images, numbers)
                 sizes = [each.size for each in thumbnails]

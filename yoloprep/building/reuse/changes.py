@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from yoloprep.building.job import Job
 from yoloprep.building.rect import IndexedDataset
 from yoloprep.building.reuse.losses import describe_losses, loss_message
-from yoloprep.building.reuse.memo import Previous, are_equal, read_memo
+from yoloprep.building.reuse.memo import Previous, read_memo
 from yoloprep.building.reuse.options import changed_options, keys_of, samples_relabelled
 from yoloprep.cache.damage import damaged
 from yoloprep.cache.integrity import fault_of
@@ -18,11 +18,12 @@ from yoloprep.cache.inventory import needed_by
 from yoloprep.cache.manifest import Manifest, MemoEntry
 from yoloprep.cache.shards import is_mostly_dead
 from yoloprep.errors import DataError
+from yoloprep.support.components import matching_rows
 
 _FINGERPRINT = pa.struct([("fingerprint", pa.string())])
 _IMAGE_FILES = pa.schema({"path": pa.binary(), "stamp": pa.uint64(), "image": _FINGERPRINT})
 _FILES = _IMAGE_FILES.append(pa.field("label_fingerprint", pa.string()))
-_COMPARED = pa.schema(dict.fromkeys(["key", "stamp", "image", "labels"], pa.uint64()))  # all are digests
+_COMPARED = np.dtype([(name, np.uint64) for name in ("key", "stamp", "image", "labels")])  # digests; 0 if not known
 
 
 def compare_with_previous(dataset: IndexedDataset, manifest: Manifest, job: Job) -> dict[str, Any]:
@@ -75,59 +76,63 @@ def _is_current(previous: Previous, new: Manifest) -> bool:
     return not any(fault_of(previous.cache, name, old.files[name]) for name in tables)
 
 
-def _parts_that_differ(previous: Previous, output: str, manifest: Manifest) -> tuple[pa.Table, pa.Table]:
+def _parts_that_differ(previous: Previous, output: str, manifest: Manifest) -> tuple[np.ndarray, np.ndarray]:
     """The files of the old version and of the new one, as _COMPARED. Parts that both have are left out."""
     if previous.manifest is None:
-        return _COMPARED.empty_table(), _COMPARED.empty_table()
+        return np.zeros(0, _COMPARED), np.zeros(0, _COMPARED)
     shared = set(previous.manifest.memo) & set(manifest.memo)
     old = _files_of(previous.cache, previous.manifest, [each for each in previous.manifest.memo if each not in shared])
     new = _files_of(output, manifest, [each for each in manifest.memo if each not in shared])
     return old, new
 
 
-def _files_of(cache: str, manifest: Manifest, entries: list[MemoEntry]) -> pa.Table:
-    """`labels` is null where it is not known: format 1 kept no fingerprints of them."""
+def _files_of(cache: str, manifest: Manifest, entries: list[MemoEntry]) -> np.ndarray:
+    """Format 1 kept no fingerprints of labels."""
     knows_labels = manifest.format_version > 1
-    tables = [_COMPARED.empty_table()]
+    parts = [np.zeros(0, _COMPARED)]
     for entry in entries:
         table = read_memo(cache, manifest, entry, _FILES if knows_labels else _IMAGE_FILES)
-        if table is not None:
-            keys = keys_of(entry.split, (path.decode(errors="backslashreplace") for path in table["path"].to_pylist()))
-            images = _digests(pc.struct_field(table["image"], "fingerprint"))
-            labels = _digests(table["label_fingerprint"].fill_null("")) if knows_labels else pa.nulls(len(table))
-            tables.append(pa.table([keys, table["stamp"], images, labels], schema=_COMPARED))
-    return pa.concat_tables(tables)
+        if table is None:
+            continue
+        files = np.zeros(len(table), _COMPARED)
+        paths = (path.decode(errors="backslashreplace") for path in table["path"].to_pylist())
+        files["key"] = keys_of(entry.split, paths)
+        files["stamp"] = table["stamp"].fill_null(0)
+        files["image"] = _digests(pc.struct_field(table["image"], "fingerprint"))
+        if knows_labels:
+            files["labels"] = _digests(table["label_fingerprint"].fill_null("no file"))
+        parts.append(files)
+    return np.concatenate(parts)
 
 
-def _digests(fingerprints: pa.ChunkedArray) -> pa.Array:
-    return pa.array([None if each is None else hash(each) % 2**64 for each in fingerprints.to_pylist()], pa.uint64())
+def _digests(fingerprints: pa.ChunkedArray) -> np.ndarray:
+    return np.array([hash(each) if each else 0 for each in fingerprints.to_pylist()], np.int64).view(np.uint64)
 
 
-def _count_changes(old: pa.Table, new: pa.Table) -> tuple[dict[str, int], np.ndarray]:
+def _count_changes(old: np.ndarray, new: np.ndarray) -> tuple[dict[str, int], np.ndarray]:
     """Counts of images, and the keys of those whose label files were edited.
 
     An image with a new path or split, and the content of one that is gone, has moved.
     """
-    before = old.take(pc.index_in(new["key"], old["key"]))
-    stayed = np.asarray(before["key"].is_valid())
-    gone = old.filter(pc.invert(pc.is_in(old["key"], new["key"])))
-    arrived = new.filter(~stayed)
-    moved = min(_count_in(arrived["image"], gone["image"]), _count_in(gone["image"], arrived["image"]))
-    touched = ~are_equal(new["stamp"], before["stamp"])  # a dry run has no fingerprints of what it would decode
-    edited = new["key"].filter(pc.not_equal(new["labels"], before["labels"]))
+    old_rows, new_rows = matching_rows(old["key"], new["key"])
+    gone = np.delete(old["image"], old_rows)
+    arrived = np.delete(new["image"], new_rows)
+    moved = min(_count_in(arrived, gone), _count_in(gone, arrived))
+
+    def differ(field: str) -> np.ndarray:
+        return np.asarray(old[field][old_rows] != new[field][new_rows])
+
+    touched = differ("stamp") | (new["stamp"][new_rows] == 0)  # a dry run has no fingerprints of what it would decode
+    edited = new["key"][new_rows[differ("labels") & (old["labels"][old_rows] != 0)]]
     counts = {
         "added": len(arrived) - moved,
-        "changed": int((stayed & touched & _differ(new["image"], before["image"])).sum()),
+        "changed": int((touched & differ("image")).sum()),
         "moved": moved,
         "relabelled": len(edited),
         "removed": len(gone) - moved,
     }
-    return counts, np.asarray(edited)
+    return counts, edited
 
 
-def _count_in(values: pa.ChunkedArray, others: pa.ChunkedArray) -> int:
-    return int(np.asarray(pc.is_in(values, others, skip_nulls=True)).sum())
-
-
-def _differ(first: pa.ChunkedArray, second: pa.ChunkedArray) -> np.ndarray:
-    return np.asarray(pc.not_equal(first.fill_null(0), second.fill_null(0)))
+def _count_in(digests: np.ndarray, others: np.ndarray) -> int:
+    return int(np.isin(digests[digests != 0], others).sum())

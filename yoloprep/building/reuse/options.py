@@ -14,6 +14,7 @@ from yoloprep.cache.manifest import Manifest
 from yoloprep.cache.reading import columns_of, read_table
 from yoloprep.cache.tables import INDEX, SET_ASIDE
 from yoloprep.errors import CacheError
+from yoloprep.support.components import matching_rows
 from yoloprep.support.ragged import starts_of
 
 _LABELS = columns_of(INDEX, ["path", "fingerprint", "classes", "boxes_xyxy"])
@@ -54,7 +55,7 @@ def samples_relabelled(previous: Previous, output: str, new: Manifest) -> np.nda
         except CacheError:  # this build is mending it
             continue
         after = _digests(output, new, split)
-        _, old_rows, new_rows = np.intersect1d(before["image"], after["image"], assume_unique=True, return_indices=True)
+        old_rows, new_rows = matching_rows(before["image"], after["image"])
         relabelled.append(after["key"][new_rows][before["labels"][old_rows] != after["labels"][new_rows]])
     return np.concatenate(relabelled)
 

@@ -1,0 +1,24 @@
+"""Beam's DaskRunner, with our steps streaming their elements."""
+
+from typing import Any
+
+from apache_beam.runners.dask import dask_runner
+
+
+class DaskRunner(dask_runner.DaskRunner):
+    """Beam's keeps what each step gives until the next shuffle is over, which is every part of the dataset."""
+
+    def to_dask_bag_visitor(self, *arguments: Any) -> Any:
+        visitor = super().to_dask_bag_visitor(*arguments)
+        visit_as_beam_does = visitor.visit_transform
+
+        def visit(node: Any) -> None:
+            results_of = getattr(getattr(node.transform, "fn", None), "results_of", None)
+            if results_of:
+                (source,) = node.inputs
+                visitor.bags[node] = visitor.bags[source.producer].map(results_of).flatten()
+            else:
+                visit_as_beam_does(node)
+
+        visitor.visit_transform = visit
+        return visitor
