@@ -4,7 +4,6 @@ Every shard takes from every part, so a direct way would be a shuffle of single 
 both ways. A pool serves some of a split's shards, and has the number of its first.
 """
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -41,7 +40,6 @@ class ShardWork(NamedTuple):
     pool: int
     facts_file: str
     images: PackedTable | None
-    image_count: int
     parts: list[SpilledPart]  # all that wait for the pool travel with its first shard
 
 
@@ -82,14 +80,12 @@ def work_by_shard(unordered: list[PartShare], _job: Job) -> list[tuple[int, Shar
     shares = in_order(unordered, lambda share: share.part.number)
     pool = shares[0].pool
     parts = [share.part for share in shares]
-    nothing = ShardWork(pool, pool, parts[0].facts_file, None, 0, [])
+    nothing = ShardWork(pool, pool, parts[0].facts_file, None, [])
     by_shard = {pool: nothing}
     if packed := [share.images for share in shares if share.images]:
         pending = unpacked_together(packed)
-        shards = np.asarray(pending["shard"])
-        counts = Counter(shards.tolist())
-        for shard, images in _packed_by(shards, pending):
-            by_shard[shard] = nothing._replace(shard=shard, images=images, image_count=counts[shard])
+        for shard, images in _packed_by(np.asarray(pending["shard"]), pending):
+            by_shard[shard] = nothing._replace(shard=shard, images=images)
     by_shard[pool] = by_shard[pool]._replace(parts=parts)
     return list(by_shard.items())
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import msgspec
@@ -14,6 +15,7 @@ from yoloprep.model.labels import FINDING, LABELS
 from yoloprep.model.samples import KEY_FIELDS
 from yoloprep.sources.references import IN_CLIP
 from yoloprep.storage.files import checksum
+from yoloprep.support.packing import PackedTable
 
 Item = TypeVar("Item")
 
@@ -126,10 +128,23 @@ def frame_fingerprint(clip_identity: int, frame: int) -> str:
 class Part:
     split: str
     number: int  # parts are numbered through the whole dataset, in order
-    samples: pa.Table  # as SAMPLES, sorted by path
+    held: pa.Table | PackedTable  # see `samples`
     facts: DatasetFacts
     findings: list[Finding]  # about the dataset rather than a sample; the first part has them all
     decoded: int = 0  # how many of its images could not be recalled
+
+    @cached_property
+    def samples(self) -> pa.Table:
+        """As SAMPLES, sorted by path. A process that only passes a part on never unpacks them."""
+        return self.held.unpacked() if isinstance(self.held, PackedTable) else self.held
+
+    @property
+    def count(self) -> int:
+        return self.held.rows if isinstance(self.held, PackedTable) else len(self.held)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        packed = self.held if isinstance(self.held, PackedTable) else PackedTable.of(self.held, "lz4")
+        return Part, (self.split, self.number, packed, self.facts, self.findings, self.decoded)
 
     def column(self, name: str) -> pa.Array:
         """A column, or with a dot a field of one, such as `image.shard`."""
@@ -165,7 +180,7 @@ class Part:
         return self.with_samples(self.samples.set_column(SAMPLES.get_field_index(name), name, values))
 
     def with_samples(self, samples: pa.Table) -> Self:
-        return replace(self, samples=samples)
+        return replace(self, held=samples)
 
 
 def in_order(items: Iterable[Item], number: Callable[[Item], int]) -> list[Item]:

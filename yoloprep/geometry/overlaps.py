@@ -55,9 +55,11 @@ def lookalike_pairs(boxes_xyxy: np.ndarray, images: np.ndarray, least_iou: float
     keys = images * _IMAGES_APART + (boxes_xyxy * _EDGE_WEIGHTS).sum(axis=1)
     order = np.argsort(keys, kind="stable")
     keys = keys[order]
-    boxes_xyxy = boxes_xyxy[order]
+    boxes_xyxy = boxes_xyxy.take(order, axis=0)
     sides = boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]
     reaches = (1 / least_iou - 1) * (sides * _EDGE_WEIGHTS[:2]).sum(axis=1) + 1e-6
+    lefts = boxes_xyxy[:, 0].copy()
+    left_reaches = (1 / least_iou - 1) * sides[:, 0] + 1e-6
     found = [NO_PAIRS]
     near = np.arange(len(keys))
     for step in range(1, MOST_LOOKALIKES + 1):
@@ -65,8 +67,10 @@ def lookalike_pairs(boxes_xyxy: np.ndarray, images: np.ndarray, least_iou: float
         near = near[keys[near + step] - keys[near] <= reaches[near]]
         if not len(near):
             break
-        ious = ious_of(boxes_xyxy[near], boxes_xyxy[near + step])
-        one, other = order[near], order[near + step]
+        aligned = near[np.abs(lefts[near + step] - lefts[near]) <= left_reaches[near]]  # it spares most of the IoUs
+        ious = ious_of(boxes_xyxy.take(aligned, axis=0), boxes_xyxy.take(aligned + step, axis=0))
+        one = order[aligned]
+        other = order[aligned + step]
         found.append(Pairs(np.minimum(one, other), np.maximum(one, other), ious).where(ious >= least_iou))
     return Pairs.joined(found)
 

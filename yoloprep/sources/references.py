@@ -71,7 +71,9 @@ class References:
 
     @classmethod
     def of(cls, references: Iterable[Reference]) -> Self:
-        return cls.joined(cls(_columns_of(batch)) for batch in itertools.batched(references, ROWS_AT_ONCE, strict=False))
+        return cls.joined(
+            cls(_columns_of(batch)) for batch in itertools.batched(references, ROWS_AT_ONCE, strict=False)
+        )
 
     @classmethod
     def in_folders(cls, names_by_folder: dict[str, pa.Array]) -> Self:

@@ -73,10 +73,14 @@ def read_each(paths: Iterable[str | None], limit: float, ahead: int = REQUESTS_A
     paths = list(paths)
     coming = itertools.islice(paths, ahead, None)
     for content in overlapped(partial(try_read, limit=limit), paths, ahead):
-        path = next(coming, None)
-        if path and not is_remote(path):
-            local.read_ahead(path)
+        read_ahead(next(coming, None))
         yield content
+
+
+def read_ahead(path: str | None) -> None:
+    """Tell a local disk that this file is about to be read."""
+    if path and not is_remote(path):
+        local.read_ahead(path)
 
 
 def entries(folder: str) -> dict[str, Entry]:

@@ -5,25 +5,25 @@ from typing import NamedTuple, Self
 
 import pyarrow as pa
 
-CODEC = "zstd"
-
 
 class PackedTable(NamedTuple):
     """It is compressed as a whole, since in a table of a few rows the schema weighs most."""
 
+    rows: int
     size: int
+    codec: str
     data: bytes
 
     @classmethod
-    def of(cls, table: pa.Table) -> Self:
+    def of(cls, table: pa.Table, codec: str = "zstd") -> Self:
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table)
         stream = sink.getvalue()
-        return cls(len(stream), pa.compress(stream, CODEC, asbytes=True))
+        return cls(len(table), len(stream), codec, pa.compress(stream, codec, asbytes=True))
 
     def unpacked(self) -> pa.Table:
-        return pa.ipc.open_stream(pa.decompress(self.data, self.size, CODEC)).read_all()
+        return pa.ipc.open_stream(pa.decompress(self.data, self.size, self.codec)).read_all()
 
 
 def unpacked_together(tables: Iterable[PackedTable]) -> pa.Table:

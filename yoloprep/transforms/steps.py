@@ -176,7 +176,7 @@ class _Decode(_Stateless):
             self._worker = self._worker or self._borrowing.enter_context(self._job.shared(Helpers).borrowed())
             stored = self._worker.call(Worker.run_writing_behind, write_shard, next(iter(copies)))
             self._borrowing = self._borrowing.pop_all()  # only a failure gives the worker back before the bundle ends
-        _count("images_decoded", stored.image_count)
+        _count("images_decoded", stored.images.rows if stored.images else 0)
         yield stored.pool, stored
 
     def finish_bundle(self) -> None:
@@ -193,7 +193,7 @@ def _parts_by_number(start: int, job: Job) -> Iterator[tuple[int, ListedPart]]:
 def _stamped_part(copies: list[ListedPart], job: Job) -> list[Part]:
     """A runner may deliver an element twice."""
     part = on_a_worker(stamp_part, copies[0], job)
-    _count("images_listed", len(part.samples))
+    _count("images_listed", part.count)
     return [part]
 
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import PurePosixPath
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -15,7 +14,7 @@ from yoloprep.insight.output.images import ExportedImage
 from yoloprep.insight.output.originals import are_pieces, pieces_of
 from yoloprep.insight.reading import OpenCache, Row
 from yoloprep.model.image_names import tile_stem
-from yoloprep.storage import files
+from yoloprep.storage import files, pathnames
 from yoloprep.storage.machine import usable_cores
 from yoloprep.support.opencv import require_opencv
 from yoloprep.support.pacing import PacedThreads
@@ -73,17 +72,20 @@ def write_dataset(opened: OpenCache, index: pa.Table, layout: Layout) -> Totals:
     with ThreadPoolExecutor(2 * usable_cores()) as threads:
         paced = PacedThreads(threads)
         for batch in index.to_batches(PIECES_AT_ONCE if are_pieces(index) else ROWS_AT_ONCE):
-            for written, is_from_cache in paced.map(write, batch.to_pylist(), stems, pieces):
-                left_out += written.left_out
+            rows = batch.to_pylist()
+            for row in rows:
+                files.read_ahead(row["path"])
+            for written, is_from_cache in paced.map(write, rows, stems, pieces):
+                left_out.update(written.left_out)
                 image_files.append(written.image_file)
                 from_cache += is_from_cache
     splits = index["split"].unique().to_pylist()
     layout.finish(splits)
-    return Totals(splits, len(pc.list_flatten(index["classes"])), from_cache, dict(left_out), image_files)
+    return Totals(splits, len(pc.list_flatten(index["classes"])), from_cache, dict(+left_out), image_files)
 
 
 def _stems(index: pa.Table) -> Iterator[str]:
-    stems = (PurePosixPath(path.replace("\\", "_")).stem for path in index["path"].to_pylist())
+    stems = (pathnames.stem(path.replace("\\", "_")) for path in index["path"].to_pylist())
     return unique_names(map(tile_stem, stems, index["crop"].to_pylist()))
 
 
