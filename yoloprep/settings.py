@@ -147,7 +147,7 @@ class Settings:
         """The heading that a setting is listed under."""
         return str(cls.__dataclass_fields__[name].metadata["group"])
 
-    def normalised(self) -> "Settings":
+    def normalised(self) -> Settings:
         """With one spelling for each meaning, in JSON's types, and with paths that mean the same to every worker."""
         numbers = {name: int(value) for name, value in vars(self).items() if hasattr(value, "__index__")}
         changes: dict[str, Any] = {
@@ -246,7 +246,7 @@ def parse_value_range(value: Any) -> ValueRange | None:
         return None
     try:
         low, high = map(float, value.split(",") if isinstance(value, str) else value)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         low = high = math.nan
     if not (low < high and math.isfinite(high - low)):
         raise UsageError(f"value_range must be a low and a higher number, such as 7000,9000, not {value!r}.")

@@ -2,14 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 from yoloprep.settings import Settings
 from yoloprep.storage import files
 from yoloprep.verify.admission import BYTES_PER_PIXEL, admitted
 from yoloprep.verify.decoders import size_in_header
-
-Result = TypeVar("Result")
 
 HEADER_BYTES = 2**18
 LARGE_FILE_BYTES = 2**25  # such a file is not read until there is room for it
@@ -17,7 +14,7 @@ MAX_FILES_AHEAD = 16  # downloads in flight for each worker
 MAX_BYTES_AHEAD = 2**26
 
 
-def map_contents(
+def map_contents[Result](
     function: Callable[[files.Content], Result], paths: Sequence[str], sizes: Sequence[int], settings: Settings
 ) -> Iterator[Result]:
     """`function` of each file's content, in order. `sizes` are the files' sizes when they were listed."""

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from yoloprep.building.monitor import Monitor
 from yoloprep.errors import UsageError, YoloprepError, explained
@@ -16,8 +16,6 @@ from yoloprep.storage import files
 
 OUTCOME = "outcome.json"
 FAILURE = "failure.json"
-
-Shared = TypeVar("Shared")
 
 
 @dataclass
@@ -82,12 +80,12 @@ class Job:
         """In a helper process, for as long as it lives."""
         _STARTED_HERE[self.run_id] = _InThisProcess(monitor, ask_leader=ask_leader)
 
-    def in_the_leader(self, function: Callable[..., Shared], *arguments: Any) -> Shared:
+    def in_the_leader[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         """`function(self, *arguments)`. A helper process leaves it to its leader, so that they share what it keeps."""
         ask_leader = self._here.ask_leader
         return ask_leader(function, *arguments) if ask_leader else function(self, *arguments)
 
-    def shared(self, make: Callable[..., Shared], *arguments: Any) -> Shared:
+    def shared[Shared](self, make: Callable[..., Shared], *arguments: Any) -> Shared:
         """`make(self, *arguments)`, once for all of this process's threads. Only the first call's arguments count."""
         here = self._here
         with here.lock:

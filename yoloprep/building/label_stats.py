@@ -76,7 +76,7 @@ class LabelStats:
         )
 
     @classmethod
-    def total(cls, of_parts: Iterable["LabelStats"]) -> Self:
+    def total(cls, of_parts: Iterable[LabelStats]) -> Self:
         total = cls()
         for stats in of_parts:
             for name, value in vars(stats).items():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -16,8 +16,6 @@ from yoloprep.model.samples import KEY_FIELDS
 from yoloprep.sources.references import IN_CLIP
 from yoloprep.storage.files import checksum
 from yoloprep.support.packing import PackedTable
-
-Item = TypeVar("Item")
 
 
 class TileRecord(msgspec.Struct, array_like=True):
@@ -183,6 +181,6 @@ class Part:
         return replace(self, held=samples)
 
 
-def in_order(items: Iterable[Item], number: Callable[[Item], int]) -> list[Item]:
+def in_order[Item](items: Iterable[Item], number: Callable[[Item], int]) -> list[Item]:
     """One item for each part, though a runner may deliver it twice."""
     return sorted({number(item): item for item in items}.values(), key=number)

@@ -43,7 +43,7 @@ class IndexedDataset:
     def finding_counts(self) -> Counter[str]:
         return Counter(finding.code for finding in self.parts[0].dataset_findings) + self.late_counts
 
-    def with_findings(self, findings: list[Finding], images: list[str | None], job: Job) -> "IndexedDataset":
+    def with_findings(self, findings: list[Finding], images: list[str | None], job: Job) -> IndexedDataset:
         if not findings:
             return self
         examples = dict(self.late_examples)

@@ -41,7 +41,7 @@ class Tally:
             stated_numbers={int(numbers.min()), int(numbers.max())} if len(numbers) else set(),
         )
 
-    def add(self, later: "Tally") -> None:
+    def add(self, later: Tally) -> None:
         self.listed += later.listed
         self.rejected += later.rejected
         self.samples += later.samples

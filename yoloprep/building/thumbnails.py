@@ -53,7 +53,7 @@ class StoredThumbnails:
             pixels = np.empty(self.pixel_format.shape_of(row["height"], row["width"]), np.uint8)
             yield images[at], thumbnails_of([shrunk(read_image(shard, row["offset"], row["length"], pixels))])[0]
 
-    def _paths_for(self, wanted: "_Wanted") -> list[str]:
+    def _paths_for(self, wanted: _Wanted) -> list[str]:
         columns = ["image.fingerprint", "image.thumbnails"]
         names: dict[str, None] = {}
         for part in map(pa.Table.flatten, _read_tables(self.memo_paths, columns)):

@@ -28,7 +28,7 @@ class Tiles(NamedTuple):
     files_wh: np.ndarray
 
     @classmethod
-    def of(cls, part: Part) -> "Tiles":
+    def of(cls, part: Part) -> Tiles:
         by_sample = part.column("image.tiles").fill_null([(0, 0, 1, 1, *[None] * (len(TILE) - 4))])
         parents = owners_from(lengths_of(by_sample))
         records = by_sample.flatten()

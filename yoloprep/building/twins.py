@@ -141,7 +141,7 @@ class _Described(NamedTuple):
     rows: pa.Table
 
     @classmethod
-    def of(cls, images: np.ndarray, index: _Index) -> "_Described":
+    def of(cls, images: np.ndarray, index: _Index) -> _Described:
         return cls(images, index.described(images))
 
     def column(self, name: str, images: np.ndarray) -> pa.ChunkedArray:

@@ -152,7 +152,7 @@ def read_manifest(cache: str, name: str = MANIFEST) -> Manifest:
             raise _too_new(cache, f"cache format {document['format_version']}")
         manifest = msgspec.convert(document, Manifest)
         _check(manifest)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise UnreadableManifest(
             f"{cache} is not a cache: it has no {MANIFEST}. Make one with: yoloprep build SOURCE -o CACHE"
         ) from None

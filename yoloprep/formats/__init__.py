@@ -28,14 +28,14 @@ VIDEO_NAMES = ("mot",)  # they label only videos, so a search for the labels of 
 ALIASES = {"rolabelimg": "voc", "anylabeling": "labelme", "tensorflow": "csv", "lvis": "coco"}
 
 
-def format_named(name: str) -> "Format":
+def format_named(name: str) -> Format:
     require_format(name)
     module = ALIASES.get(name, name).replace("-", "_")
     found: Format = import_module(f"{__name__}.{module}").FORMAT
     return found
 
 
-def every_format() -> list["Format"]:
+def every_format() -> list[Format]:
     return [format_named(name) for name in NAMES]
 
 

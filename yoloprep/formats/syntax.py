@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from lxml import etree
@@ -13,7 +13,6 @@ from lxml import etree
 from yoloprep.formats.interface import Malformed
 from yoloprep.support.text import excerpt, stripped_lines
 
-Shape = TypeVar("Shape")
 _NOT_FINITE = re.compile(r"(?<=[\[,:\s])(NaN|-?Infinity)(?=\s*[\],}])")
 _WORD = re.compile(r'"([^"]*)"|([^\s;"]+)')
 _WORD_BETWEEN_COMMAS = re.compile(r'"([^"]*)"|([^\s;,"]+)')
@@ -47,7 +46,7 @@ def _as_malformed() -> Iterator[None]:
         raise Malformed(f"not XML: {excerpt(str(error.msg))}", error.lineno or None) from None
 
 
-def parse_json(text: str | msgspec.Raw, shape: type[Shape]) -> Shape:
+def parse_json[Shape](text: str | msgspec.Raw, shape: type[Shape]) -> Shape:
     if isinstance(text, str):
         text = text.strip(_STRAY)
         if "NaN" in text or "Infinity" in text:  # Python writes these. As null, they cost one image and not the file.

@@ -32,15 +32,15 @@ class Shapes(NamedTuple):
     ratio_pad: tuple[tuple[float, float], tuple[float, float]]  # (gain of the height, of the width), (left, top)
 
     @classmethod
-    def of(cls, original_hw: tuple[int, int], left: int, top: int, width: int, height: int) -> "Shapes":
+    def of(cls, original_hw: tuple[int, int], left: int, top: int, width: int, height: int) -> Shapes:
         return cls(original_hw, ((height / original_hw[0], width / original_hw[1]), (left, top)))
 
     @property
-    def local(self) -> "Shapes":
+    def local(self) -> Shapes:
         """For a tile, how the tile itself lies in the letterbox."""
         return self
 
-    def with_local(self, local: "Shapes") -> "Shapes":
+    def with_local(self, local: Shapes) -> Shapes:
         """Of the same sample, as it lies in another frame."""
         return local
 
@@ -65,7 +65,7 @@ class TileShapes(Shapes):
     crop: tuple[int, ...] = ()  # its left and top in the file, and the file's width and height
 
     @classmethod
-    def around(cls, local: Shapes, crop: Sequence[int]) -> "TileShapes":
+    def around(cls, local: Shapes, crop: Sequence[int]) -> TileShapes:
         left, top, width, height = crop
         (gain_y, gain_x), (pad_x, pad_y) = local.ratio_pad
         shapes = cls((height, width), ((gain_y, gain_x), (pad_x - left * gain_x, pad_y - top * gain_y)))

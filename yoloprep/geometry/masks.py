@@ -48,7 +48,7 @@ class Mask(NamedTuple):
         return cls.checked(height, width, np.diff([0, *edges.tolist(), height * width]).tolist())
 
     @classmethod
-    def union(cls, masks: Sequence["Mask"]) -> "Mask":
+    def union(cls, masks: Sequence[Mask]) -> Mask:
         first = masks[0]
         if any(mask[:2] != first[:2] for mask in masks):
             raise ValueError("an object's masks differ in size")
@@ -72,7 +72,7 @@ class Mask(NamedTuple):
         patch = np.ascontiguousarray(columns[::step, top:bottom:step].T)
         return [np.minimum(step * outline + (left, top), (right, bottom)) for outline in traced(patch)]
 
-    def resized(self, height: int, width: int) -> "Mask":
+    def resized(self, height: int, width: int) -> Mask:
         if (height, width) == (self.height, self.width):
             return self
         rows = ((np.arange(height) + 0.5) * self.height / height).astype(int)

@@ -20,10 +20,10 @@ class Pairs(NamedTuple):
     ious: np.ndarray
 
     @classmethod
-    def joined(cls, parts: list["Pairs"]) -> "Pairs":
+    def joined(cls, parts: list[Pairs]) -> Pairs:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def where(self, chosen: np.ndarray) -> "Pairs":
+    def where(self, chosen: np.ndarray) -> Pairs:
         return Pairs(self.first[chosen], self.second[chosen], self.ious[chosen])
 
 

@@ -56,7 +56,7 @@ class Links(NamedTuple):
     weights: np.ndarray  # by image, its share of its rarest class
 
     @classmethod
-    def of(cls, index: pa.Table, twins: Twins, stated: list[str | None]) -> "Links":
+    def of(cls, index: pa.Table, twins: Twins, stated: list[str | None]) -> Links:
         paths = index["path"].to_pylist()
         copies = [group or group_of(path) for group, path in zip(index["group"].to_pylist(), paths, strict=True)]
         every_image = np.arange(len(paths))

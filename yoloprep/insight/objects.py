@@ -24,7 +24,7 @@ class Boxes(NamedTuple):
     classes: np.ndarray
     boxes_xyxy: np.ndarray  # normalised
 
-    def where(self, chosen: np.ndarray) -> "Boxes":
+    def where(self, chosen: np.ndarray) -> Boxes:
         return Boxes(self.images[chosen], self.classes[chosen], self.boxes_xyxy[chosen])
 
 

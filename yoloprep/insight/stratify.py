@@ -21,7 +21,7 @@ class GroupClasses(NamedTuple):
     class_count: int
 
     @classmethod
-    def of(cls, groups: np.ndarray, classes_by_image: pa.Array) -> "GroupClasses":
+    def of(cls, groups: np.ndarray, classes_by_image: pa.Array) -> GroupClasses:
         """`groups` are numbered from 0, with no gaps."""
         box_classes = np.asarray(classes_by_image.flatten(), np.int64)
         box_counts = lengths_of(classes_by_image)

@@ -163,7 +163,7 @@ class Instances(NamedTuple):
     keypoints: np.ndarray  # (objects, K, 3). K is 0 unless they were asked for.
 
     @classmethod
-    def of(cls, index: pa.Table, keypoint_count: int = 0) -> "Instances":
+    def of(cls, index: pa.Table, keypoint_count: int = 0) -> Instances:
         """From a cache's index. An object that has not that many keypoints gets zeros."""
         classes = index["classes"].combine_chunks()
         boxes = index["boxes_xyxy"].combine_chunks().flatten()
@@ -193,7 +193,7 @@ class Instances(NamedTuple):
         """The sample of each object."""
         return owners_from(np.diff(self.starts))
 
-    def where(self, kept: np.ndarray) -> "Instances":
+    def where(self, kept: np.ndarray) -> Instances:
         point_counts = np.diff(self.point_starts)
         part_counts = np.diff(self.part_starts)
         return Instances(

@@ -17,7 +17,7 @@ class PixelFormat:
     value_range: ValueRange | None = None  # with None, any deep image was scaled by itself
 
     @classmethod
-    def of(cls, facts: DatasetFacts) -> "PixelFormat":
+    def of(cls, facts: DatasetFacts) -> PixelFormat:
         return cls(facts.channels or RGB, facts.value_range)
 
     def applied_to(self, settings: Settings) -> Settings:

@@ -79,11 +79,11 @@ class Search:
     def holds(self, path: str) -> bool:
         return f"{path}/".startswith(f"{self.root.rstrip('/')}/")
 
-    def attempt(self) -> "Search":
+    def attempt(self) -> Search:
         """For a reading that may not be chosen. What it finds counts only once it is given to `accept`."""
         return replace(self, findings=[], read=set())
 
-    def accept(self, attempt: "Search") -> None:
+    def accept(self, attempt: Search) -> None:
         self.findings += attempt.findings
         self.read |= attempt.read
 

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 from functools import cache
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 from pyarrow import ArrowException, fs
@@ -15,7 +14,6 @@ from pyarrow import ArrowException, fs
 from yoloprep.errors import StorageError
 from yoloprep.storage.fork_gate import ForkGate
 
-Result = TypeVar("Result")
 RETRY_SECONDS = 60.0
 _REFUSALS = (
     "ACCESS_DENIED",
@@ -55,7 +53,7 @@ def _bucket_of(url: str) -> str:
     return url.split("/")[2]
 
 
-def _request(url: str, action: Callable[[fs.FileSystem, str], Result], anonymous: bool = False) -> Result:
+def _request[Result](url: str, action: Callable[[fs.FileSystem, str], Result], anonymous: bool = False) -> Result:
     scheme, _, path = url.partition("://")
     variables = ["STORAGE_EMULATOR_HOST"] if scheme == "gs" else ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"]
     endpoint = next(filter(None, map(os.environ.get, variables)), None)
@@ -63,7 +61,7 @@ def _request(url: str, action: Callable[[fs.FileSystem, str], Result], anonymous
         return action(_connect(scheme, _bucket_of(url), endpoint, anonymous, os.getpid()), path)
 
 
-def _request_with_or_without_credentials(url: str, action: Callable[[fs.FileSystem, str], Result]) -> Result:
+def _request_with_or_without_credentials[Result](url: str, action: Callable[[fs.FileSystem, str], Result]) -> Result:
     """Without, if none are to be had. If the bucket is not public either, the credentials' error is the one raised."""
     bucket = _bucket_of(url)
     try:
@@ -78,13 +76,13 @@ def _request_with_or_without_credentials(url: str, action: Callable[[fs.FileSyst
             result = _request(url, action, anonymous=True)
         except FileNotFoundError:
             raise
-        except (OSError, ArrowException):
+        except OSError, ArrowException:
             raise error from None
     _PUBLIC_BUCKETS.add(bucket)
     return result
 
 
-def retried(url: str, action: Callable[[fs.FileSystem, str], Result], may_be_missing: bool = False) -> Result:
+def retried[Result](url: str, action: Callable[[fs.FileSystem, str], Result], may_be_missing: bool = False) -> Result:
     """Only "not found", to a read, says anything about a file. Any other failure is retried, then ends the job."""
     deadline = None
     pause = 0.05

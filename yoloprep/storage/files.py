@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from importlib import import_module
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import xxhash
 
@@ -18,7 +18,6 @@ from yoloprep.storage.entries import Entry, TooLarge
 from yoloprep.storage.pathnames import absolute, is_remote
 from yoloprep.support.ahead import results_ahead
 
-Result = TypeVar("Result")
 Content = bytes | Exception | None  # a file's bytes, the lasting reason why it has none, or no file at all
 REQUESTS_AT_ONCE = 32
 HOME_VARIABLE = "YOLOPREP_CACHE_DIR"  # moves all that we write without being told where
@@ -155,7 +154,7 @@ def checksum(data: bytes | memoryview) -> str:
     return xxhash.xxh3_128_hexdigest(data)
 
 
-def overlapped(
+def overlapped[Result](
     function: Callable[[Any], Result], paths: Iterable[Any], ahead: int = REQUESTS_AT_ONCE
 ) -> Iterator[Result]:
     """`function` of each path, in order. On a bucket, `ahead` of them run at once, since each mostly waits."""

@@ -8,7 +8,7 @@ import stat
 import uuid
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, BinaryIO, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, BinaryIO, Concatenate, cast
 
 from yoloprep.errors import naming
 from yoloprep.storage import pathnames
@@ -16,13 +16,11 @@ from yoloprep.storage.entries import TEMPORARY_SUFFIX, Entry, Listing, TooLarge
 from yoloprep.storage.file_names import FileNames
 from yoloprep.storage.system import system
 
-Others = ParamSpec("Others")
-Result = TypeVar("Result")
 native = system.native
 READ_AHEAD_BYTES = 2**20
 
 
-def _naming_its_path(
+def _naming_its_path[**Others, Result](
     function: Callable[Concatenate[str, Others], Result],
 ) -> Callable[Concatenate[str, Others], Result]:
     """Its errors have our path, rather than none or the native one."""

@@ -63,7 +63,7 @@ def real_path(path: str) -> str:
     return path if is_remote(path) else system.real_path(path)
 
 
-def dirname(path: AnyStr) -> AnyStr:
+def dirname[AnyStr: (bytes, str)](path: AnyStr) -> AnyStr:
     """A top folder, such as / or C:, is its own."""
     return posixpath.dirname(path) or path
 

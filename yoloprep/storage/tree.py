@@ -127,7 +127,7 @@ class FileTree:
             return self._stat_as_listed(path)
         try:
             size, changed_ns, mtime_ns, inode = system.file_state(system.native(path))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         # The time of the last change catches an edit that restores the size and the mtime.
         return Stat(size, None) if changed_ns is None else _stat(time.time_ns(), size, changed_ns, mtime_ns, inode)

@@ -3,14 +3,12 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 
-def results_ahead(
+def results_ahead[Result](
     threads: ThreadPoolExecutor, work: Callable[[Any], Result], items: Iterable[Any], ahead: int
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """`work(item)` for each item, in order. Its errors are raised here. Leaving early drops the work ahead."""
     running: deque[Future[Result]] = deque()
     try:

@@ -4,12 +4,9 @@ import difflib
 import functools
 import inspect
 from collections.abc import Callable, Collection
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from yoloprep.errors import UsageError
-
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 
 # What other libraries call the same things.
 _SYNONYMS = {

@@ -3,9 +3,8 @@
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
-from typing import Any, TypeVar
+from typing import Any
 
-Result = TypeVar("Result")
 BRIEF_SECONDS = 0.001  # an item. Work that takes longer is never tried without threads.
 TRIAL_EVERY = 16  # batches
 
@@ -22,7 +21,7 @@ class PacedThreads:
         self._seconds_an_item = {"threads": BRIEF_SECONDS, "alone": 0.0}
         self._batches = 0
 
-    def map(self, function: Callable[..., Result], *iterables: Iterable[Any]) -> list[Result]:
+    def map[Result](self, function: Callable[..., Result], *iterables: Iterable[Any]) -> list[Result]:
         way = self._next_way()
         started = time.perf_counter()
         results = list((self._threads.map if way == "threads" else map)(function, *iterables))

@@ -2,12 +2,10 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
-
-Value = TypeVar("Value")
+from typing import Any
 
 
-class PerProcess(Generic[Value]):
+class PerProcess[Value]:
     """A value that is made anew after a fork or a pickle.
 
     A forked child has none of its parent's threads, so it would wait for ever on their locks and futures.

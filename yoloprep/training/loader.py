@@ -226,7 +226,7 @@ class Loader:
                 'others never. Give every rank a copy of one cache, or pass order="global".'
             )
 
-    def _prefetch(self, epoch: int, steps: Steps, first: int) -> Generator[Any, None, None]:
+    def _prefetch(self, epoch: int, steps: Steps, first: int) -> Generator[Any]:
         closing_epoch = self.dataset.closing_epoch
         is_closed = self._mosaic_closed or (closing_epoch is not None and epoch >= closing_epoch)
         gpu = torch.cuda.current_device() if self.pin_memory else None

@@ -27,9 +27,7 @@ class Prefetcher:
         self._threads: ThreadPoolExecutor | None = None
         self._buffers = BufferPool(0)
 
-    def results(
-        self, work: Callable[[int], Any], steps: range, workers: int, most_ahead: int
-    ) -> Generator[Any, None, None]:
+    def results(self, work: Callable[[int], Any], steps: range, workers: int, most_ahead: int) -> Generator[Any]:
         """`work(step)` for each step, in order. With no workers, the consumer's thread does it."""
         ahead = min(BATCHES_PER_THREAD * workers, most_ahead)
         self._buffers.keep(ahead + 2)  # the consumer holds one batch while it asks for the next

@@ -54,7 +54,7 @@ class SavedState(msgspec.Struct):
     class_maps: tuple[ClassMaps, ClassMaps] = (None, None)  # this epoch's, and the next one's
 
     @classmethod
-    def of(cls, state: Any) -> "SavedState":
+    def of(cls, state: Any) -> SavedState:
         try:
             return msgspec.convert(state, cls)
         except msgspec.ValidationError as error:

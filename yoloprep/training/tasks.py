@@ -44,7 +44,7 @@ class TargetFormat:
         """Whether the shapes go by sample, and not by row of the targets."""
         return self.task == "segment" and bool(self.overlap_mask)
 
-    def for_caches(self, versions: list[HeldVersion]) -> "TargetFormat":
+    def for_caches(self, versions: list[HeldVersion]) -> TargetFormat:
         """With their keypoints, if the task needs them."""
         if self.task != "pose":
             return self

@@ -94,7 +94,7 @@ def _on_dask(job: Job, flags: Sequence[str]) -> tuple[Any, list[str], Job]:
         distributed = import_module("distributed")
         beam_dask = import_module("apache_beam.runners.dask.dask_runner")
         ours = import_module("yoloprep.transforms.dask_runner")
-    except (ImportError, AttributeError):
+    except ImportError, AttributeError:
         raise UsageError('DaskRunner needs the [dask] extra. Run: pip install "dask[distributed]"') from None
     given = PipelineOptions(list(flags)).view_as(beam_dask.DaskOptions)
     if not (given.address or given.scheduler_file):

@@ -81,7 +81,7 @@ def decoding_deep(data: bytes, settings: Settings) -> Iterator[list[Decoded]]:
 
         try:
             held = [_decode(data, admit, settings)]
-        except (Rejected, MemoryError):
+        except Rejected, MemoryError:
             raise
         except Exception as error:  # decoders raise a dozen kinds for bad bytes
             raise Rejected("image-unreadable", excerpt(str(error).strip() or repr(error))) from None
@@ -170,7 +170,7 @@ def _jpeg_shape(data: bytes) -> tuple[int, int, int] | None:
         return None
     try:
         height, width, colour_space, _ = simplejpeg.decode_jpeg_header(data, strict=False)
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         return None
     return height, width, 4 if colour_space in ("CMYK", "YCCK") else 3
 

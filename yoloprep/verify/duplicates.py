@@ -45,7 +45,7 @@ class Hashes(NamedTuple):
         return cls(contents_of(index["fingerprint"]), words, original_hw)
 
     @classmethod
-    def joined(cls, parts: list["Hashes"]) -> Self:
+    def joined(cls, parts: list[Hashes]) -> Self:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 

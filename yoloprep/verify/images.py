@@ -31,7 +31,7 @@ class VerifiedImage(NamedTuple):
     tile: Tile | None = None
 
 
-def verify_image(data: bytes, settings: Settings) -> Generator[VerifiedImage, None, None]:
+def verify_image(data: bytes, settings: Settings) -> Generator[VerifiedImage]:
     """The image, or its tiles one at a time.
 
     Each setting is read only if it matters to this image: what was read decides when the result may be reused.

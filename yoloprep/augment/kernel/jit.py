@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from llvmlite import ir
@@ -15,10 +15,8 @@ from numba.extending import intrinsic
 
 CACHE_LINE = 64
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def entry_point(function: Function, releases_gil: bool = True) -> Function:
+def entry_point[Function: Callable[..., Any]](function: Function, releases_gil: bool = True) -> Function:
     """Compile a function that Python calls. Its machine code is kept on disk if possible."""
     # Numba's cache goes by the function's name and its own file, and would miss a change in a helper.
     function.__qualname__ += f"_{_version_of_the_kernel()}"
@@ -28,7 +26,7 @@ def entry_point(function: Function, releases_gil: bool = True) -> Function:
     return cast(Function, compiled_function)
 
 
-def brief_entry_point(function: Function) -> Function:
+def brief_entry_point[Function: Callable[..., Any]](function: Function) -> Function:
     """For microseconds of work, which keeps the GIL: getting it back from a busy training loop takes 5 ms."""
     return entry_point(function, releases_gil=False)
 
@@ -44,18 +42,18 @@ def _version_of_the_kernel() -> str:
     return f"{zlib.crc32(sources + processor):08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
 
 
-def allocating(function: Function, **options: Any) -> Function:
+def allocating[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile a helper of an entry point that makes arrays."""
     no_python_callers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(error_model="numpy", **no_python_callers, **options)(function))
 
 
-def compiled(function: Function, **options: Any) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile a helper of an entry point. It may not allocate, which spares its array views reference counting."""
     return allocating(function, _nrt=False, **options)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a helper of the inner loops, where a call would cost more than the work."""
     return compiled(function, forceinline=True)
 

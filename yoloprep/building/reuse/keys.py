@@ -51,7 +51,7 @@ def key_of(watched_settings: Settings) -> str:
 def key_holds(key: str, settings: Settings) -> bool:
     try:
         return all(_answer(settings, question) == answer for question, answer in json.loads(key))
-    except (ValueError, TypeError, LookupError, AttributeError):  # the memo is data too
+    except ValueError, TypeError, LookupError, AttributeError:  # the memo is data too
         return False
 
 

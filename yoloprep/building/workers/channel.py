@@ -59,12 +59,12 @@ class Channel:
         try:
             self._outgoing.write(data)
             self._outgoing.flush()
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise Gone from None
 
     def _receive(self) -> _Call | _Answer:
         try:
             message: _Call | _Answer = pickle.load(self._incoming)
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             raise Gone from None
         return message

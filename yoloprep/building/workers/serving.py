@@ -38,7 +38,7 @@ def begin(channel: Channel, job: Job) -> None:
 
 class _Helping(NamedTuple):
     worker: Worker
-    monitor: "_RelayingMonitor"
+    monitor: _RelayingMonitor
 
 
 def call_worker(helping: _Helping, method: Callable[..., Any], *arguments: Any) -> Any:

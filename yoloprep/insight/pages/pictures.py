@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -14,8 +14,6 @@ from yoloprep.insight.reading import OpenCache, Row, polygon_parts_of
 from yoloprep.model.pixel_format import as_rgb
 from yoloprep.storage.machine import usable_cores
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 COLUMNS = [
     *("path", "label_path", "original_height", "original_width", *PLACE),
     *("classes", "boxes_xyxy", "polygons", "polygon_parts", "keypoints", "label_lines"),
@@ -93,7 +91,7 @@ def picture_of(
     )
 
 
-def on_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def on_threads[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """For making many pictures, each of which reads an image."""
     with ThreadPoolExecutor(4 * usable_cores()) as threads:
         return list(threads.map(function, items))

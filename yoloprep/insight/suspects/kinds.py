@@ -47,17 +47,17 @@ class Suspects(NamedTuple):
         others: np.ndarray | int = NONE,
         predictions: np.ndarray | int = NONE,
         twins: np.ndarray | int = NONE,
-    ) -> "Suspects":
+    ) -> Suspects:
         return cls(*np.broadcast_arrays(list(KINDS).index(kind), scores, images, labels, others, predictions, twins))
 
     @classmethod
-    def joined(cls, parts: list["Suspects"]) -> "Suspects":
+    def joined(cls, parts: list[Suspects]) -> Suspects:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def where(self, chosen: np.ndarray | slice) -> "Suspects":
+    def where(self, chosen: np.ndarray | slice) -> Suspects:
         return Suspects(*(values[chosen] for values in self))
 
-    def ranked(self) -> "Suspects":
+    def ranked(self) -> Suspects:
         """The likeliest fault first, and each label once."""
         ordered = self.where(np.lexsort((self.labels, self.images, -self.scores)))
         is_kept = ordered.labels == NONE

@@ -39,7 +39,7 @@ class Trainer(transformers.Trainer):
             collate=self.data_collator,
         )
 
-    def get_resumed_dataloader(self, loader: Loader, steps_done: int) -> "_Resumed":
+    def get_resumed_dataloader(self, loader: Loader, steps_done: int) -> _Resumed:
         return _Resumed(loader, steps_done)
 
     def _save_checkpoint(self, *arguments: Any, **keywords: Any) -> Any:

@@ -12,7 +12,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import pywintypes
 import win32api
@@ -22,7 +22,6 @@ import winerror
 
 assert sys.platform == "win32"
 
-Result = TypeVar("Result")
 HAS_DRIVES = True
 DELETES_OPEN_FILES = False
 PATIENCE_SECONDS = 5.0  # with a file that another program holds. Virus scanners hold each new file for a moment.
@@ -92,7 +91,7 @@ def _open(path: str, access: int) -> Any:
         return win32file.CreateFile(path, access, _SHARED_WITH_ALL, None, win32file.OPEN_EXISTING, flags, None)
 
 
-def _patiently(action: Callable[[], Result], passing: tuple[int, ...]) -> Result:
+def _patiently[Result](action: Callable[[], Result], passing: tuple[int, ...]) -> Result:
     """What it raises in the end is no PermissionError, which would be held against the file."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
