@@ -34,7 +34,7 @@ def suggestion(word: str, known: Collection[str]) -> str:
     return f" Did you mean {likely[0]}?" if likely else ""
 
 
-def public(
+def public[**Parameters, Result](
     forwards_to: Callable[..., Any] | None = None, without: Collection[str] = ()
 ) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
     """Refuse unknown keywords with a suggestion.
