@@ -18,6 +18,7 @@ DATA = Path(os.environ.get("YOLOPREP_DATA", ROOT.parent / "shared/data"))
 
 # Cloud clients must never look for credentials or metadata beyond this machine.
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", HF_HUB_OFFLINE="1")
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # the tests run side by side, and idle threads spin
 os.environ.pop("YOLOPREP_CACHE_DIR", None)
 os.environ.pop("YOLOPREP_PIXELS", None)
 

@@ -64,8 +64,9 @@ def moto(s3, monkeypatch):
 def test_bucket_to_bucket_with_over_1000_objects(request, tmp_path, server, top):
     request.getfixturevalue(server)
     beside = {
-        f"images/train/{n}.{suffix}": content for n in range(100, 610) for suffix, content in (("jpg", n), ("txt", ROW))
+        f"images/train/{n}.{suffix}": each for n in range(100, 140) for suffix, each in (("jpg", n), ("txt", ROW))
     }
+    beside |= {f"images/train/11-{n}.dat": b"" for n in range(1000)}  # so images lie on two pages of the listing
     data = write(tmp_path / "data", SMALL | beside)
     upload(data, f"{top}/data")
     yoloprep.build(f"{top}/data/data.yaml", f"{top}/cache", img_size=32)
