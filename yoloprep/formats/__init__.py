@@ -1,6 +1,8 @@
 """A module for each annotation format. Each defines a `FORMAT`, and is registered here."""
 
+from functools import cache
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 from yoloprep.errors import UsageError
@@ -29,10 +31,14 @@ ALIASES = {"rolabelimg": "voc", "anylabeling": "labelme", "tensorflow": "csv", "
 
 
 def format_named(name: str) -> Format:
-    require_format(name)
-    module = ALIASES.get(name, name).replace("-", "_")
-    found: Format = import_module(f"{__name__}.{module}").FORMAT
+    found: Format = _module_of(name).FORMAT
     return found
+
+
+@cache
+def _module_of(name: str) -> ModuleType:
+    require_format(name)
+    return import_module(f"{__name__}.{ALIASES.get(name, name).replace('-', '_')}")
 
 
 def every_format() -> list[Format]:

@@ -141,9 +141,10 @@ def _named_after(search: Search, folder: str, suffix: str, images: pa.Array) -> 
     Another letter case counts too, unless an image has exactly that name.
     """
     names = search.tree.listing(folder).visible_files.ending(suffix)
-    labels = names_column(name for name in names if name.lower() != "classes.txt")[::-1]  # so a.txt wins over a.TXT
+    labels = names_column(name for name in names if name.lower() != "classes.txt")
     if not (len(labels) and len(images)):
         return pa.nulls(len(images), BYTES)
+    labels = labels[::-1]  # so that a.txt wins over a.TXT
     label_stems = stems_of(labels)
     stems = stems_of(images)
     found = labels.take(places_among(stems, label_stems))

@@ -13,10 +13,11 @@ from yoloprep.storage.file_names import FileNames
 from yoloprep.support.components import members_by_root
 
 BYTES = pa.large_binary()
-NAMES_AT_ONCE = 2**14
+NAMES_AT_ONCE = 2**10
 LOOKUPS_AT_ONCE = 2**16
 MOST_STRETCHES = 8
 _NOTHING = pa.scalar(b"", BYTES)
+_NO_NAMES = pa.array([], BYTES)
 
 
 def names_column(names: Iterable[str]) -> pa.Array:
@@ -32,10 +33,8 @@ def texts_of(column: pa.Array) -> list[str]:
 
 def stems_of(names: pa.Array) -> pa.Array:
     """Each name up to its last dot."""
-    batches = (names.slice(start, NAMES_AT_ONCE) for start in range(0, len(names) + 1, NAMES_AT_ONCE))
-    return pa.concat_arrays(
-        [pc.list_element(pc.split_pattern(each, b".", max_splits=1, reverse=True), 0) for each in batches]
-    )
+    batches = (names.slice(start, NAMES_AT_ONCE) for start in range(0, len(names), NAMES_AT_ONCE))
+    return end_to_end(pc.list_element(pc.split_pattern(each, b".", max_splits=1, reverse=True), 0) for each in batches)
 
 
 def concatenated(first: pa.Array, second: pa.Array) -> pa.Array:
@@ -45,7 +44,7 @@ def concatenated(first: pa.Array, second: pa.Array) -> pa.Array:
 def end_to_end(columns: Iterable[pa.Array]) -> pa.Array:
     """Of names. A single one is not copied."""
     filled = [column for column in columns if len(column)]
-    return filled[0] if len(filled) == 1 else pa.concat_arrays([pa.array([], BYTES), *filled])
+    return pa.concat_arrays(filled) if len(filled) > 1 else next(iter(filled), _NO_NAMES)
 
 
 def places_among(values: pa.Array, others: pa.Array) -> pa.Array:
@@ -118,6 +117,8 @@ class Paths(NamedTuple):
         return [prefix[:-1] or "/" for prefix in texts_of(self.prefixes.dictionary)]
 
     def rows_by_folder(self) -> dict[str, np.ndarray]:
+        if len(self.prefixes.dictionary) == 1 and not self.names.null_count:  # there may be thousands of such
+            return {self.folders()[0]: np.arange(len(self.names))}
         rows = np.flatnonzero(self.names.is_valid())
         groups = members_by_root(np.asarray(self.prefixes.indices.drop_null())) if len(rows) else []
         return {folder: rows[members] for folder, members in zip(self.folders(), groups, strict=True)}
