@@ -58,7 +58,7 @@ def _info(arguments: argparse.Namespace) -> None:
         return
     print_summary(result, arguments.all)
     settings = ", ".join(f"{name} {value}" for name, value in result["settings"].items() if value is not None)
-    print(f"{byte_size(result['bytes'])}; {settings}.")
+    print(f"{byte_size(result['bytes'])}; task {result['task'] or 'detect'}, {settings}.")
     if result["recipe"] and result["recipe"]["sources"]:
         print(printable(f"Built from {', '.join(result['recipe']['sources'])}"))
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 PROGRESSIVE_FRAME = 0xC2
 END_OF_IMAGE = 0xD9
 START_OF_SCAN = 0xDA
+SEARCHED_BYTES = 2**15  # in a longer file, walking the segments is quicker than searching
 _EXIF = b"Exif\0\0"
 _MARKER = re.compile(rb"\xff([\xc0-\xcf\xd9-\xfe])")  # restart markers have no segment, and are passed over
 
@@ -30,7 +31,7 @@ def segments(data: bytes) -> Iterator[Segment]:
 
 def exif_block(data: bytes) -> bytes | None:
     """Opening the whole file with Pillow for this would cost a twentieth of a small image's time."""
-    if _EXIF not in data:
+    if len(data) < SEARCHED_BYTES and _EXIF not in data:
         return None
     for segment in segments(data):
         if segment.marker == START_OF_SCAN:
