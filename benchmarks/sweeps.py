@@ -1,6 +1,7 @@
 """The loader away from its usual settings, and its share of the GIL."""
 
 import time
+from collections import deque
 from functools import partial
 from unittest import mock
 
@@ -33,8 +34,8 @@ def sweep(workspace):
         augment = yoloprep.Augment(**settings)
         ours = yoloprep.create_dataloader(cache, batch_size=batch_size, augment=augment)
         theirs = peer.dataset(root / "images", img_size=size, batch_size=batch_size, cache="ram", **settings)
-        yoloprep.verify_cache(cache)  # reads it into memory, where the peer's cache is too
-        best, rates = rates_beside([ours, stock_loader(cache, batch_size, augment)], theirs, batch_size, rounds=1)
+        deque(ours, 0)  # an epoch brings the cache into memory, where the peer's is too
+        best, rates = rates_beside([ours, stock_loader(cache, batch_size, augment)], theirs, batch_size)
         report(title, f"{best:,.0f}", *(f"{rate:,.0f}, {rate / best:.1f}x" for rate in rates))
     workspace.empty("sweep")
 

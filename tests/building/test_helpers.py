@@ -1,4 +1,4 @@
-"""A local build's helper processes. Small datasets get none, so these tests lower the threshold."""
+"""The helper processes of a local build or export. Small datasets get none, so these tests lower the threshold."""
 
 import shutil
 import subprocess
@@ -10,11 +10,12 @@ import pytest
 from PIL import Image
 
 import yoloprep
-from tests.making import ROW, contents_of, encoded, plain_files, write
+from tests.making import ROW, contents_of, encoded, noise, plain_files, write
 from tests.systems import not_under_wine
 from yoloprep.building import listing, planning
 from yoloprep.building.monitor import Monitor
-from yoloprep.building.workers import helpers
+from yoloprep.building.workers import process
+from yoloprep.insight.output import writing
 from yoloprep.verify import admission
 
 pytestmark = not_under_wine("psutil cannot list a process's connections and command line under Wine")
@@ -22,7 +23,7 @@ pytestmark = not_under_wine("psutil cannot list a process's connections and comm
 
 @pytest.fixture(autouse=True)
 def helpers_for_any_dataset(monkeypatch):
-    monkeypatch.setattr(helpers, "WORTH_STARTING", 0)
+    monkeypatch.setattr(process, "WORTH_STARTING", 0)
     monkeypatch.setattr(listing, "PART_ROWS", 8)
     monkeypatch.setattr(planning, "SHARD_IMAGES", 5)
     monkeypatch.setattr(planning, "POOL_IMAGES", 10)
@@ -30,9 +31,9 @@ def helpers_for_any_dataset(monkeypatch):
     assert not helpers_of(psutil.Process())
 
 
-def helpers_of(process):
-    running = [child for child in process.children() if child.status() != psutil.STATUS_ZOMBIE]
-    return [child for child in running if "workers.serving" in " ".join(child.cmdline())]
+def helpers_of(leader):
+    running = [child for child in leader.children() if child.status() != psutil.STATUS_ZOMBIE]
+    return [child for child in running if "workers.process" in " ".join(child.cmdline())]
 
 
 class Watching(Monitor):
@@ -96,8 +97,8 @@ def test_a_helpers_error_arrives_as_ours(tmp_path):
 STALLING_BUILD = """
 import sys, time, yoloprep
 from yoloprep.building.monitor import Monitor
-from yoloprep.building.workers import helpers
-helpers.WORTH_STARTING = 0
+from yoloprep.building.workers import process
+process.WORTH_STARTING = 0
 class Stalling(Monitor):
     def advance(self, stage, count=1):
         print(flush=True)
@@ -113,3 +114,33 @@ def test_helpers_do_not_outlive_a_killed_build(tmp_path):
         assert len(helpers_of(psutil.Process(build.pid))) == 2
         build.kill()
         assert build.communicate(timeout=30)[1] == b""  # the helpers hold this pipe until they end
+
+
+@pytest.mark.parametrize("options", [{}, {"format": "coco"}, {"crops": True}], ids=str)
+def test_helpers_export_what_threads_do(tmp_path, monkeypatch, options):
+    cut_short = {"images/train/3.jpg": encoded(noise(3).resize((300, 300)))[:-200]}
+    data = write(tmp_path / "data", plain_files(9, "train") | plain_files(5, "val", 9) | cut_short)
+    yoloprep.build(data, tmp_path / "cache", img_size=32, workers=1)
+    (data / "images/val/10.jpg").unlink()
+    monkeypatch.setattr(writing, "ROWS_AT_ONCE", 3)
+
+    def exported(cores):
+        monkeypatch.setattr(writing, "usable_cores", lambda: cores)
+        folder = tmp_path / str(cores)
+        result = yoloprep.export(tmp_path / "cache", folder, **options)
+        return result, {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*")}
+
+    result, files = exported(cores=1)
+    assert (result["images"], result["from_cache"]) == (14, 1)
+    monkeypatch.delattr(writing, "_on_threads")
+    assert exported(cores=2) == (result, files)
+
+
+def test_an_error_in_an_exports_helper_arrives_as_ours(tmp_path, monkeypatch):
+    data = write(tmp_path / "data", plain_files(4))
+    yoloprep.build(data, tmp_path / "cache", img_size=32, workers=1)
+    shutil.rmtree(data)
+    shutil.rmtree(tmp_path / "cache/shards")
+    monkeypatch.setattr(writing, "usable_cores", lambda: 2)
+    with pytest.raises(yoloprep.YoloprepError, match="shards"):
+        yoloprep.export(tmp_path / "cache", tmp_path / "out")

@@ -86,4 +86,4 @@ class HeldVersion:
             file.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return HeldVersion, (self.cache, self.manifest)
+        return type(self), (self.cache, self.manifest)

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from yoloprep.building import thumbnails
 from yoloprep.cache.locks import HeldVersion
+from yoloprep.cache.manifest import Manifest
 from yoloprep.cache.reading import read_findings, read_index, read_set_aside
 from yoloprep.cache.shards import Shard, read_image
 from yoloprep.cache.tables import INDEX
@@ -26,8 +27,8 @@ def polygon_parts_of(polygon: list[float], spans: list[list[int]]) -> list[np.nd
 
 
 class OpenCache(HeldVersion):
-    def __init__(self, cache: str | os.PathLike[str]) -> None:
-        super().__init__(pathnames.absolute(cache))
+    def __init__(self, cache: str | os.PathLike[str], manifest: Manifest | None = None) -> None:
+        super().__init__(pathnames.absolute(cache), manifest)
 
     def index(self, split: str | None = None, columns: list[str] = INDEX.names) -> pa.Table:
         """Of one split, or of all."""

@@ -1,4 +1,4 @@
-"""Calls between a build's process and one of its helpers, over a pair of pipes."""
+"""Calls between a process and one of its helpers, over a pair of pipes."""
 
 import pickle
 import traceback

@@ -1,8 +1,5 @@
-"""A helper process. The process that started the run is its leader."""
+"""What a helper process does for a build."""
 
-import contextlib
-import os
-import sys
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -10,30 +7,17 @@ from typing import Any, NamedTuple
 
 from yoloprep.building.job import Job
 from yoloprep.building.monitor import Monitor
-from yoloprep.building.workers.channel import Channel, Gone
+from yoloprep.building.workers.channel import Channel
 from yoloprep.building.workers.worker import Worker
-from yoloprep.verify import admission
 
 REPORT_SECONDS = 0.1
 
 
-def serve() -> None:
-    """Until the leader is gone."""
-    outgoing = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # a library may print
-    channel = Channel(sys.stdin.buffer, outgoing)
-    channel.host = channel
-    with contextlib.suppress(Gone):
-        channel.serve()
-    os._exit(1)
-
-
-def begin(channel: Channel, job: Job) -> None:
+def begin(channel: Channel, job: Job) -> _Helping:
     """The leader's first call."""
     monitor = _RelayingMonitor(channel.call)
     job.follow(channel.call, monitor)
-    admission.use_budget(_LeadersBudget(channel.call))
-    channel.host = _Helping(Worker(job), monitor)
+    return _Helping(Worker(job), monitor)
 
 
 class _Helping(NamedTuple):
@@ -77,29 +61,3 @@ def _advance(job: Job, stage: str, count: int) -> None:
 
 def _raise_if_stopping(job: Job) -> None:
     job.monitor.raise_if_stopping()
-
-
-class _LeadersBudget:
-    """The leader's thread that waits for this helper takes its place in the line."""
-
-    def __init__(self, ask_leader: Callable[..., Any]) -> None:
-        self._ask_leader = ask_leader
-        self._is_inside = False
-
-    def enter(self, memory_bytes: float) -> bool:
-        if self._is_inside:
-            return False
-        self._is_inside = self._ask_leader(_enter, memory_bytes)
-        return self._is_inside
-
-    def leave(self) -> None:
-        self._is_inside = False
-        self._ask_leader(_leave)
-
-
-def _enter(_job: Job, memory_bytes: float) -> bool:
-    return admission.current_budget().enter(memory_bytes)
-
-
-def _leave(_job: Job) -> None:
-    admission.current_budget().leave()

@@ -1,6 +1,6 @@
 """COCO's layout: images/SPLIT/ and annotations/instances_SPLIT.json. It has a place for every label."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ DECIMALS = 3  # of a pixel
 class _Image(NamedTuple):
     """Its ids are the source's. They are settled when the whole split is known."""
 
+    split: str
     image_id: str | None
     entry: dict[str, Any]
     object_ids: list[str | None]
@@ -30,30 +31,29 @@ class _Image(NamedTuple):
 
 class CocoLayout:
     def __init__(self, folder: str, facts: DatasetFacts) -> None:
-        self._folder = folder
+        self.folder = folder
         self._facts = facts
         self._names = facts.names or []
         self._category_ids = category_ids(self._names, facts.category_ids)
-        self._images: dict[str, list[_Image]] = defaultdict(list)
 
     def write(self, sample: Sample) -> Written:
         row = sample.row
-        file = write_image(self._folder, sample, may_link=False)
+        file = write_image(self.folder, sample, may_link=False)
         height, width = sample.image.size_hw
         entry = {"file_name": file.rpartition("/")[2], "width": width, "height": height}
         keypoint_count = self._facts.keypoints[0] if self._facts.keypoints else 0
         described = annotations_of(row, self._category_ids, keypoint_count, (height, width))
         annotations = list(map(msgspec.json.encode, described))
         object_ids = [*row["object_ids"], *(crowd["object_id"] for crowd in row["crowds"])]
-        self._images[row["split"]].append(_Image(row["image_id"], entry, object_ids, annotations))
-        return Written(Counter(), file)
+        return Written(Counter(), file, _Image(row["split"], row["image_id"], entry, object_ids, annotations))
 
-    def finish(self, splits: list[str]) -> None:
+    def finish(self, splits: list[str], records: list[_Image]) -> None:
         for split in splits:
-            files.write_atomic(f"{self._folder}/annotations/instances_{split}.json", self._document(split))
+            document = self._document(split, [image for image in records if image.split == split])
+            files.write_atomic(f"{self.folder}/annotations/instances_{split}.json", document)
 
-    def _document(self, split: str) -> bytes:
-        images = sorted(self._images.pop(split), key=lambda image: image.entry["file_name"])
+    def _document(self, split: str, images: list[_Image]) -> bytes:
+        images = sorted(images, key=lambda image: image.entry["file_name"])
         image_ids = unique_ids([image.image_id for image in images])
         object_ids = iter(unique_ids([each for image in images for each in image.object_ids]))
         annotations = [

@@ -20,7 +20,7 @@ GREY = 114, 114, 114
 
 class CropsLayout:
     def __init__(self, folder: str, names: list[str]) -> None:
-        self._folder = folder
+        self.folder = folder
         self._class_folders = list(unique_names(names))
 
     def write(self, sample: Sample) -> Written:
@@ -29,11 +29,11 @@ class CropsLayout:
             pixels = np.ascontiguousarray(as_rgb(bands))
             for at, (number, box_xyxy) in enumerate(zip(row["classes"], row["boxes_xyxy"], strict=True)):
                 crop = square_crop(pixels, box_xyxy, row["original_width"])
-                folder = f"{self._folder}/{row['split']}/{self._class_folders[number]}"
+                folder = f"{self.folder}/{row['split']}/{self._class_folders[number]}"
                 files.write_new(f"{folder}/{sample.stem}_{at}.jpg", as_jpeg(crop))
         return Written(Counter())
 
-    def finish(self, splits: list[str]) -> None:
+    def finish(self, splits: list[str], records: list[None]) -> None:
         """The folders say it all."""
 
 

@@ -29,7 +29,7 @@ MISFIT_PX = 1.0
 class YoloLayout:
     def __init__(self, folder: str, facts: DatasetFacts, all_outlines: bool, may_link: bool) -> None:
         """With `all_outlines`, a detection set keeps its polygons even where that changes a box."""
-        self._folder = folder
+        self.folder = folder
         self._facts = facts
         self._all_outlines = all_outlines or facts.task in ("segment", "obb")
         self._may_link = may_link
@@ -38,8 +38,8 @@ class YoloLayout:
         row = sample.row
         left_out = Counter(crowds=len(row["crowds"]))
         text = label_text(row["classes"], self._coordinates(sample, left_out))
-        files.write_new(f"{self._folder}/labels/{row['split']}/{sample.stem}.txt", text.encode())
-        return Written(left_out, write_image(self._folder, sample, self._may_link))
+        files.write_new(f"{self.folder}/labels/{row['split']}/{sample.stem}.txt", text.encode())
+        return Written(left_out, write_image(self.folder, sample, self._may_link))
 
     def _coordinates(self, sample: Sample, left_out: Counter[str]) -> list[list[float]]:
         """Each object's numbers after its class. Trainers take no file that mixes boxes with polygons."""
@@ -77,7 +77,7 @@ class YoloLayout:
         polygons, _ = joined_parts(pa.array([[part.ravel() for part in parts]], pa.list_(POINTS)))
         return np.asarray(polygons.flatten()).reshape(-1, 2)
 
-    def finish(self, splits: list[str]) -> None:
+    def finish(self, splits: list[str], records: list[None]) -> None:
         facts = self._facts
         document: dict[str, Any] = {"train": None, "val": None} | {name: f"images/{name}" for name in splits}
         if "train" in splits and "val" not in splits:  # trainers do not start without a val
@@ -93,7 +93,7 @@ class YoloLayout:
                 document["flip_idx"] = facts.flip_idx
             if facts.keypoint_names:
                 document["kpt_names"] = {number: list(facts.keypoint_names) for number in document["names"]}
-        write_yaml(f"{self._folder}/data.yaml", document)
+        write_yaml(f"{self.folder}/data.yaml", document)
 
 
 def _is_allowed(corners: np.ndarray) -> bool:
