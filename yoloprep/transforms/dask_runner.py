@@ -1,8 +1,10 @@
-"""Beam's DaskRunner, with our steps streaming their elements."""
+"""Beam's DaskRunner, with our steps streaming their elements, and each shuffle finished before the next step."""
 
 from typing import Any
 
 from apache_beam.runners.dask import dask_runner
+from apache_beam.runners.dask.transform_evaluator import TRANSLATIONS, GroupByKey
+from dask.graph_manipulation import wait_on
 
 
 class DaskRunner(dask_runner.DaskRunner):
@@ -19,6 +21,9 @@ class DaskRunner(dask_runner.DaskRunner):
                 visitor.bags[node] = visitor.bags[source.producer].map(results_of).flatten()
             else:
                 visit_as_beam_does(node)
+            if TRANSLATIONS.get(type(node.transform)) is GroupByKey:
+                # Else a worker starts on a long step while the others wait for its share of the shuffle.
+                visitor.bags[node] = wait_on(visitor.bags[node])
 
         visitor.visit_transform = visit
         return visitor
