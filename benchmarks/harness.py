@@ -8,6 +8,8 @@ import subprocess
 import sys
 import time
 
+import psutil
+
 ROUNDS = 3
 
 
@@ -26,8 +28,20 @@ def images_per_second(batches, seconds=2.0):
         batch = next(batches)
         images += len(batch["img"] if isinstance(batch, dict) else batch[0])
     rate = images / (time.perf_counter() - started)
-    time.sleep(0.5)  # its workers fill their queues before the next contender starts
+    _wait_until_idle()
     return rate
+
+
+def _wait_until_idle():
+    """A contender's workers go on filling their queues, for seconds if they are slow, and would slow the next one."""
+    own = psutil.Process()
+    before = None
+    while True:
+        used = sum(sum(process.cpu_times()[:2]) for process in (own, *own.children(recursive=True)))
+        if before is not None and used - before < 0.03:
+            return
+        before = used
+        time.sleep(0.15)
 
 
 def in_turns(contenders, rounds=ROUNDS):

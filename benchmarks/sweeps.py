@@ -35,7 +35,7 @@ def sweep(workspace):
         ours = yoloprep.create_dataloader(cache, batch_size=batch_size, augment=augment)
         theirs = peer.dataset(root / "images", img_size=size, batch_size=batch_size, cache="ram", **settings)
         deque(ours, 0)  # an epoch brings the cache into memory, where the peer's is too
-        best, rates = rates_beside([ours, stock_loader(cache, batch_size, augment)], theirs, batch_size)
+        best, rates = rates_beside([ours, stock_loader(cache, batch_size, augment)], theirs, batch_size, rounds=2)
         report(title, f"{best:,.0f}", *(f"{rate:,.0f}, {rate / best:.1f}x" for rate in rates))
     workspace.empty("sweep")
 

@@ -67,7 +67,7 @@ def measure(workspace, case):
     theirs = peer.dataset(
         root / "images", cache="ram", facts=facts, task=case.task, overlap_mask=case.overlap_mask, **mode
     )
-    best, (rate, adapted, boxes) = rates_beside(our_loaders(cache, case), theirs)
+    best, (rate, adapted, boxes) = rates_beside(our_loaders(cache, case), theirs, rounds=2)
     recipe = "validation" if case.settings is None else ", ".join(f"{k}={v}" for k, v in case.settings.items())
     title = ", ".join(filter(None, [case.task, recipe, "" if case.overlap_mask else "overlap_mask=False"]))
     ratios = f"{rate / best:.1f}x", f"{adapted / best:.1f}x", f"{rate / boxes:.2f}"
