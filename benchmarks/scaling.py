@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections import deque
 from functools import partial
 
 import torch
@@ -44,6 +45,7 @@ def threads(workspace):
 
 def _rate(loader):
     with contextlib.closing(loader):
+        deque(loader, 0)  # an epoch brings the cache into memory, where the peer's is too
         return images_per_second(endless(loader), seconds=1.5)
 
 
